@@ -17,11 +17,13 @@ _PACKAGES = {
     "lua": "lua==5.4.8",
     "sshd": "openssh==10.5p1",
 }
+_NSS_WRAPPER = "nss_wrapper==1.1.16"
 # conda-forge lacks these. Program: its Debian package.
 _DEBIAN = {
     "cc": "gcc and libc6-dev",
     "ipmitool": "ipmitool",
     "ipmi_sim": "openipmi",
+    "prometheus": "prometheus",
     "promtool": "prometheus",
     "prometheus-alertmanager": "prometheus-alertmanager",
 }
@@ -40,9 +42,20 @@ async def find(program):
     variable = f"{program.upper()}_BIN"
     if own := binaries.named_by(variable):
         return own
-    package = _PACKAGES[program]
-    remedy = f"name your own {program} in {variable}"
-    return await binaries.fetch(package.replace("==", "-"), [package], remedy) / program
+    return await _fetch(_PACKAGES[program], f"name your own {program} in {variable}") / program
+
+
+async def nss_wrapper():
+    """The library that gives a program accounts of its own: $NSS_WRAPPER_LIB, or the pinned one."""
+    if own := os.environ.get("NSS_WRAPPER_LIB"):
+        assert Path(own).is_file(), f"NSS_WRAPPER_LIB: {own} is not a file: correct or unset it"
+        return Path(own).resolve()
+    directory = await _fetch(_NSS_WRAPPER, "name your own libnss_wrapper.so in NSS_WRAPPER_LIB")
+    return directory.with_name("lib") / "libnss_wrapper.so"
+
+
+async def _fetch(package, remedy):
+    return await binaries.fetch(package.replace("==", "-"), [package], remedy)
 
 
 async def run(*command, stdin="", **options):
@@ -68,6 +81,7 @@ async def _fetch_all():
     await binaries.locate()
     for program in _PACKAGES:
         await find(program)
+    await nss_wrapper()
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """The ssh driver, against OpenSSH's server. No test runs the default command."""
 
-import getpass
 import os
 import socket
 import threading
@@ -29,6 +28,8 @@ def keys():
 
 HOST_KEYS, USER_KEYS = keys(), keys()
 STRANGER = ed25519.Ed25519PrivateKey.generate()
+ACCOUNT = "power-off"
+NOBODY = 65534
 
 
 def public(key):
@@ -42,7 +43,7 @@ def private(key, form=PrivateFormat.OpenSSH, encryption=None):
 
 
 def spec(port, command="true", **fields):
-    login = {"username": getpass.getuser(), "secretName": "key"}
+    login = {"username": ACCOUNT, "secretName": "key"}
     pinned = {"hostKey": public(HOST_KEYS["ed25519"])}
     return {"ssh": {"host": HOST, "port": port, "command": command} | login | pinned | fields}
 
@@ -51,6 +52,28 @@ def spec(port, command="true", **fields):
 class Sshd:
     port: int
     log: Path
+
+
+async def as_own_account(directory):
+    """A command prefix under which a program runs as ACCOUNT, which only that program can see.
+
+    Run as root, sshd insists on the account sshd and on /var/empty, and a test may make neither.
+    So root becomes nobody, and keeps only the right to reach its files, such as the cache in /root.
+    """
+    uid, gid, drop_root = os.geteuid(), os.getegid(), []
+    if uid == 0:
+        uid = gid = NOBODY
+        drop_root = ["setpriv", f"--reuid={uid}", f"--regid={gid}", "--clear-groups"]
+        drop_root += ["--inh-caps=+dac_override", "--ambient-caps=+dac_override"]
+    (directory / "passwd").write_text(f"{ACCOUNT}:x:{uid}:{gid}::{directory}:/bin/sh\n")
+    (directory / "group").write_text(f"{ACCOUNT}:x:{gid}:\n")
+    return [
+        *drop_root,
+        "env",
+        f"LD_PRELOAD={await programs.nss_wrapper()}",
+        f"NSS_WRAPPER_PASSWD={directory / 'passwd'}",
+        f"NSS_WRAPPER_GROUP={directory / 'group'}",
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -72,10 +95,8 @@ async def sshd(tmp_path_factory):
         "LogLevel VERBOSE",
     ]
     (directory / "config").write_text("\n".join(options))
-    if os.geteuid() == 0:
-        # As root, sshd confines its child to this directory, and to the account sshd.
-        Path("/var/empty").mkdir(0o755, exist_ok=True)
-    command = (await programs.find("sshd"), "-D", "-e", "-f", directory / "config")
+    server = (await programs.find("sshd"), "-D", "-e", "-f", directory / "config")
+    command = (*await as_own_account(directory), *server)
     async with running(log := directory / "log", *command) as child:
         await until(lambda: listening(port) or child.returncode is not None, "sshd")
         assert child.returncode is None, log.read_text()

@@ -72,7 +72,7 @@ async def prometheus(lab, *operators):
     directory.mkdir()
     (directory / "config.yaml").write_text(yaml.dump(config))
     command = [
-        installed("promtool").with_name("prometheus"),
+        installed("prometheus"),
         f"--config.file={directory}/config.yaml",
         f"--storage.tsdb.path={directory}/data",
         f"--web.listen-address={address}",
