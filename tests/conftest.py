@@ -9,6 +9,7 @@ from hypothesis import settings
 from autoscaler.lab import autoscaler
 from autoscaler.lab.controlplane import ControlPlane
 from autoscaler.lab.site import Site
+from tests import summary
 from tests.bench import Bench
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
@@ -22,6 +23,16 @@ _sites = itertools.count(1)
 
 def pytest_report_header():
     return f"cluster-autoscaler: {autoscaler.real_binary() or 'the stand-in'}"
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_terminal_summary(terminalreporter):
+    """As the outermost wrapper, this writes after pytest's own list of failures."""
+    yield
+    if lines := summary.not_run(terminalreporter.stats):
+        terminalreporter.section("not run", yellow=True)
+        for line in lines:
+            terminalreporter.line(line)
 
 
 @pytest.hookimpl(wrapper=True)

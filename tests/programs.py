@@ -27,6 +27,8 @@ _DEBIAN = {
     "promtool": "prometheus",
     "prometheus-alertmanager": "prometheus-alertmanager",
 }
+# Stands between a program and its remedy in a skip's reason, which the summary splits here.
+IS_NEEDED = " is needed: "
 
 
 def installed(program):
@@ -34,7 +36,7 @@ def installed(program):
     if found := shutil.which(program):
         return Path(found)
     give_up = pytest.fail if os.environ.get("CI") else pytest.skip
-    return give_up(f"{program} is needed: on Debian, install {_DEBIAN[program]}")
+    return give_up(f"{program}{IS_NEEDED}on Debian, install {_DEBIAN[program]}")
 
 
 async def find(program):
