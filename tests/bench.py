@@ -3,7 +3,7 @@
 import asyncio
 import sys
 from collections import Counter
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import grpc
@@ -14,6 +14,7 @@ from autoscaler.api import keys
 from autoscaler.api.claim import Claim
 from autoscaler.api.core import Event, Job, Node, Pod
 from autoscaler.api.group import Group
+from autoscaler.api.janitor import RebootNode, TerminateNode
 from autoscaler.api.slot import Slot
 from autoscaler.kube.errors import ApiError, NotFoundError
 from autoscaler.lab import HOST, LabError, autoscaler, manifests, standin, until
@@ -27,6 +28,8 @@ from tests import programs
 
 ROOT = Path(__file__).parent.parent
 DATA = ROOT / "tests" / "data"
+# How long the scheduler gets to place the pods that a test made before `start`.
+PLACEMENT_SECONDS = 30
 
 
 class Bench:
@@ -71,11 +74,44 @@ class Bench:
         return machine
 
     async def start(self, group="pool", **group_spec):
-        """Make the Group, start the operator, and wait until it has settled every slot."""
+        """Make the Group, start the operator, and wait until it has settled every slot.
+
+        Whatever wakes a machine or puts one to sleep must come afterwards, or the wait would
+        catch the slots at rest only by luck. A test of such a start uses `operator.start()`.
+        """
+        await self._refuse_races()
         if group:
             await self.apply(manifests.group(group, **group_spec))
         await self.operator.start()
         await self.settled()
+
+    async def _refuse_races(self):
+        racing = []
+
+        async def at_rest():
+            racing[:] = await self._slot_movers()
+            return not racing
+
+        with suppress(LabError):
+            await until(at_rest, "nothing to move a slot", PLACEMENT_SECONDS)
+        assert not racing, f"{', '.join(racing)} would race lab.start(): put it after the start"
+
+    async def _slot_movers(self):
+        """The names of whatever could move a slot as soon as the operator runs."""
+        objects = []
+        for kind in (Claim, RebootNode, TerminateNode):
+            with suppress(NotFoundError):  # the janitor's CRDs are optional
+                objects += await self.all(kind)
+        powered = {name for name, machine in self.machines.items() if machine.powered}
+        slots = await self.all(Slot)
+        if sleepers := {slot.node_name for slot in slots if not slot.spec.maintenance} - powered:
+            objects += [
+                pod
+                for pod in await self.all(Pod)
+                if pod.is_workload and (not pod.spec.node_name or pod.spec.node_name in sleepers)
+            ]
+        names = [f"{mover.resource.kind} {mover.name}" for mover in objects]
+        return [*names, "cluster-autoscaler"] if self.scaler else names
 
     async def settled(self):
         async def settled():

@@ -195,10 +195,12 @@ async def test_a_reboot_under_kureds_lock_is_no_loss_until_the_lock_expires(lab)
 
 async def test_a_missed_deadline_powers_nothing_off_under_a_guard(lab):
     machine = await lab.add("w1", hardware=Hardware(boots=False))
-    await lab.apply(labelled_pod("osd-0", OSD, nodeSelector={keys.HOSTNAME: "w1"}))
     await lab.start()
     await lab.wake("w1")
     await lab.says("w1", "WaitingForKubelet")
+    # Any earlier, and the pod itself would wake the machine.
+    await lab.apply(labelled_pod("osd-0", OSD, nodeSelector={keys.HOSTNAME: "w1"}))
+    await lab.says("w1", "RookCeph", "Held")
     await lab.tune(maxNodeProvisionTime="1s")
     await lab.says("w1", "BootTimeout", "SetAside")
     await lab.sees(Claim, "wake-w1", lambda claim: not claim.locks)
