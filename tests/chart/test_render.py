@@ -157,6 +157,16 @@ async def test_flags_are_added_and_dropped_and_numbers_stay_whole():
     assert not any("expander" in argument for argument in arguments)
 
 
+async def test_an_old_operator_pod_serves_until_kube_proxy_has_dropped_it():
+    deployment = one(await render(), "Deployment", OPERATOR)["spec"]
+    pod = deployment["template"]["spec"]
+    seconds = pod["containers"][0]["lifecycle"]["preStop"]["sleep"]["seconds"]
+    # The sleep counts towards the grace period, and a clean stop needs up to 10 s after it.
+    assert 10 <= seconds <= pod["terminationGracePeriodSeconds"] - 10
+    assert deployment["strategy"]["rollingUpdate"]["maxUnavailable"] == 0
+    assert pod["containers"][0]["readinessProbe"]["httpGet"]["path"] == "/readyz"
+
+
 async def test_the_operator_has_the_rights_that_all_its_tests_run_with():
     assert grants(await render()) == grants(rbac.manifests(keys.APP, "power", {}))
 

@@ -29,6 +29,9 @@ metadata:
   {{- include "homelab.metadata" (list . "homelab-autoscaler-controller-manager") | nindent 2 }}
 spec:
   replicas: {{ $settings.replicas }}
+  strategy:
+    type: RollingUpdate
+    rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   selector:
     matchLabels:
       {{- $selector | nindent 6 }}
@@ -40,6 +43,7 @@ spec:
         {{- merge (dict "checksum/config" (sha256sum $config)) $settings.podAnnotations | toYaml | nindent 8 }}
     spec:
       serviceAccountName: homelab-autoscaler
+      terminationGracePeriodSeconds: 30
       {{- include "homelab.pod" (list . $settings $selector) | nindent 6 }}
       containers:
         - name: manager
@@ -84,6 +88,10 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: probes}
             timeoutSeconds: 5
+          # kube-proxy sends webhook calls to a deleted pod until it has heard of the deletion.
+          lifecycle:
+            preStop:
+              sleep: {seconds: 10}
           terminationMessagePolicy: FallbackToLogsOnError
           resources: {{ toJson $settings.resources }}
           {{- include "homelab.containerSecurity" . | nindent 10 }}
