@@ -71,7 +71,7 @@ def certificates(
     type=options.duration,
     default="4m",
     metavar="DURATION",
-    help="How long to wait for the operator to stop, and for shutdowns that are under way.",
+    help="How long to wait for the operator to stop, and for power pods and shutdowns to end.",
 )
 @click.option("--janitor", metavar="JSON", help="Free its objects too. Takes its serviceManager.")
 def hand_back(
@@ -79,7 +79,8 @@ def hand_back(
 ) -> None:
     """Take the marks of a removed operator off the Nodes, and its finalizers off the claims.
 
-    No machine's power changes, and declared labels and taints stay.
+    Its Jobs that have not started are deleted, and a power pod that runs is waited for. No
+    machine's power changes, and declared labels and taints stay.
     """
     from autoscaler.api.janitor_config import ServiceManager
     from autoscaler.install import handback

@@ -8,10 +8,10 @@ from datetime import timedelta
 
 from autoscaler.api import keys
 from autoscaler.api.claim import Claim, Direction
-from autoscaler.api.core import Job, Node
+from autoscaler.api.core import Job, Node, Pod
 from autoscaler.api.group import GroupSpec
 from autoscaler.api.janitor_config import ServiceManager
-from autoscaler.install import InstallError, janitor
+from autoscaler.install import InstallError, gpu_conditions, janitor, jobs
 from autoscaler.kube.client import Client
 from autoscaler.kube.errors import ConflictError, NotFoundError
 from autoscaler.kube.objects import list_of, update
@@ -33,9 +33,11 @@ async def hand_back(
     await _await_no_leader(client, LEASES.path(namespace, lease), deadline)
     while True:
         try:
+            unsettled = await jobs.withdraw(client, namespace, say)
+            await gpu_conditions.remove(client, say)
             if services:
                 await janitor.free(client, services, say)
-            if not (left := await _free(client, namespace, say)):
+            if not (left := await _free(client, namespace, unsettled, say)):
                 return
         except ConflictError as error:
             left = [str(error)]
@@ -58,12 +60,18 @@ async def _await_no_leader(client: Client, path: str, deadline: float) -> None:
             await asyncio.sleep(0.5)
 
 
-async def _free(client: Client, namespace: str, say: Callable[[str], None]) -> list[str]:
-    """Returns what has to wait."""
-    selector = f"{keys.JOB_APP}={keys.APP},{keys.JOB_TYPE}={Direction.SHUTDOWN}"
-    jobs = await list_of(client, Job, namespace, {"labelSelector": selector})
-    doomed = {job.labels.get(keys.JOB_SLOT) for job in jobs if not job.verdict}
-    left = []
+async def _free(
+    client: Client, namespace: str, unsettled: list[Job | Pod], say: Callable[[str], None]
+) -> list[str]:
+    """Returns what has to wait. `unsettled` are the Jobs and pods that may yet do something."""
+    doomed = {
+        each.labels.get(keys.JOB_SLOT)
+        for each in unsettled
+        if each.labels.get(keys.JOB_TYPE) == Direction.SHUTDOWN
+    }
+    left = [
+        f"{each.resource.kind.lower()} {each.name} can still switch a machine" for each in unsettled
+    ]
     for node in await list_of(client, Node):
         home, _, slot = node.annotations.get(keys.OWNER, "").partition("/")
         if home != namespace:

@@ -1,12 +1,14 @@
 {{- define "homelab.handBack.rights" -}}
 cluster:
   - {apiGroups: [""], resources: [nodes], verbs: [list, patch]}
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   {{- if .Values.global.janitor.enabled }}
   - {apiGroups: [janitor.dgxc.nvidia.com], resources: [rebootnodes, terminatenodes, gpuresets], verbs: [list, patch]}
   {{- end }}
 namespace:
   - {apiGroups: [infra.homecluster.dev], resources: [nodeclaims], verbs: [list, patch]}
-  - {apiGroups: [batch], resources: [jobs], verbs: [list]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [list, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, delete]}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get]
