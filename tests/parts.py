@@ -1,6 +1,6 @@
 """Manifests, and parts of them, that only tests need."""
 
-from autoscaler.lab import manifests
+from autoscaler.lab import manifests, pods
 
 
 def script(text):
@@ -26,6 +26,12 @@ def daemon_set(name, labels=None, **pod_spec):
             "template": {"metadata": {"labels": labels}, "spec": pod},
         },
     }
+
+
+def plugin(name, serves="true", path="/var/lib/kubelet/device-plugins", **pod_spec):
+    """A device plugin's DaemonSet, or with the path of plugins_registry a DRA driver's."""
+    volumes = [{"name": "sockets", "hostPath": {"path": path}}]
+    return daemon_set(name, {pods.DEVICE_PLUGIN: serves}, volumes=volumes, **pod_spec)
 
 
 def selector(key, operator, *values):

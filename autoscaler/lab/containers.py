@@ -21,6 +21,13 @@ class ConfigurationError(Exception):
     """What a real kubelet calls CreateContainerConfigError."""
 
 
+class MountError(ConfigurationError):
+    """A volume cannot be set up. A real kubelet says so only in a FailedMount Event."""
+
+    def __init__(self, volume: str, cause: Exception) -> None:
+        super().__init__(f'MountVolume.SetUp failed for volume "{volume}" : {cause}')
+
+
 @dataclass(frozen=True)
 class Command:
     arguments: list[str]
@@ -41,7 +48,7 @@ async def _read(client: Client, namespace: str, kind: str, reference: Json) -> d
     except ApiError as error:
         if reference.get("optional") and error.status == 404:
             return {}
-        raise ConfigurationError(f'{kind} "{name}" not found') from error
+        raise ConfigurationError(f'{kind.lower()} "{name}" not found') from error
     data: dict[str, str] = found.get("data", {})
     return {k: base64.b64decode(v).decode() for k, v in data.items()} if kind == "secret" else data
 
@@ -74,7 +81,7 @@ async def _account(client: Client, pod: Metadata, spec: Json, scratch: Path) -> 
     try:
         token = (await client.create(path, {"spec": {"boundObjectRef": bound}}))["status"]["token"]
     except ApiError as error:
-        raise ConfigurationError(f"no token: {error}") from error
+        raise MountError("kube-api-access", error) from error
     trusted = await _read(client, namespace, "configMap", {"name": "kube-root-ca.crt"})
     file = write_kubeconfig(scratch, client.server, trusted["ca.crt"], {"token": token}, namespace)
     return {"KUBECONFIG": str(file)}
@@ -90,7 +97,10 @@ async def prepare(client: Client, pod: Metadata, spec: Json, scratch: Path) -> C
         for kind in _SOURCES.keys() & volumes[mount["name"]].keys():
             directory = scratch / mount["name"]
             directory.mkdir(parents=True, exist_ok=True)
-            data = await _read(client, namespace, kind, volumes[mount["name"]][kind])
+            try:
+                data = await _read(client, namespace, kind, volumes[mount["name"]][kind])
+            except ConfigurationError as error:
+                raise MountError(mount["name"], error) from error
             for key, value in data.items():
                 (directory / key).write_text(value)
                 (directory / key).chmod(0o700)

@@ -65,20 +65,21 @@ class Publisher:
         self._node = node
         self._drivers = drivers
         self._generation = 0
+        self._published: Sequence[Driver] = []
 
     async def run(self, plugin_runs: Callable[[], bool]) -> None:
-        published: Sequence[Driver] = []
-        last_seen = float("-inf")
+        """Follow the driver's pod. After a resume, the slices from before get their grace anew."""
+        last_seen = time.monotonic()
         while True:
             if plugin_runs():
                 last_seen, wanted = time.monotonic(), self._drivers()
             else:
-                wanted = published if time.monotonic() < last_seen + _GRACE_SECONDS else []
-            if wanted != published:
+                wanted = self._published if time.monotonic() < last_seen + _GRACE_SECONDS else []
+            if wanted != self._published:
                 wanted = deepcopy(wanted)
                 with suppress(ApiError):
                     await self.publish(wanted)
-                    published = wanted
+                    self._published = wanted
             await asyncio.sleep(_LOOK_SECONDS)
 
     async def publish(self, drivers: Sequence[Driver]) -> None:

@@ -2,22 +2,25 @@
 
 import asyncio
 import uuid
+from collections.abc import Coroutine
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
 from autoscaler.api import keys
 from autoscaler.api.core import Node
-from autoscaler.api.meta import Json
+from autoscaler.api.meta import Json, Resource
 from autoscaler.api.scalars import format_micro_time
 from autoscaler.kube.client import Client
 from autoscaler.kube.errors import ApiError, ConflictError, NotFoundError
 from autoscaler.lab.driver import Driver, Publisher
+from autoscaler.lab.plugins import DeviceManager
 from autoscaler.lab.pods import PodRunner, timestamp
 from autoscaler.lab.processes import Workshop
 
 _HEARTBEAT_SECONDS = 1
 _LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
+CSI_NODES = Resource("storage.k8s.io/v1", "CSINode", "csinodes", namespaced=False)
 
 
 @dataclass
@@ -40,6 +43,12 @@ class Hardware:
     wipes_slices: bool = True
     """Whether the kubelet removes the last boot's ResourceSlices as it starts."""
     soft_offs_to_ignore: int = 0
+    suspends: bool = False
+    """Whether a soft-off suspends the machine, so that the next power-on resumes the same boot."""
+    stale_seconds: float = 3
+    """How long after a resume the kubelet still reports the device counts from before."""
+    plugin_seconds: float = 0
+    """From a plugin's pod being Ready until it has registered with the kubelet."""
 
 
 class Kubelet:
@@ -49,7 +58,9 @@ class Kubelet:
         self._path = Node.resource.path(name=name)
         self._hardware = hardware
         self._changed = asyncio.Event()
-        self._pods = PodRunner(client, workshop, name, self._changed.set)
+        self._workshop = workshop
+        self._devices = DeviceManager(lambda: hardware.devices)
+        self._stale_counts: dict[str, int] | None = None
         self._slices = Publisher(client, name, lambda: hardware.drivers)
         self._state = ("False", "container runtime network not ready")
         self.boot_id = str(uuid.uuid4())
@@ -60,10 +71,34 @@ class Kubelet:
         """Register once, as a real kubelet does: a Node deleted later stays deleted."""
         while not await self._try_to_register():
             await asyncio.sleep(_HEARTBEAT_SECONDS)
+        await self._serve(self._start_network())
+
+    async def resume(self) -> None:
+        """Carry on after a suspend: with the same boot id, Ready at once, and registering nothing.
+
+        Plugins whose pods were deleted meanwhile are killed now, which the first reports miss.
+        """
+        self._stale_counts = self._devices.counts()
+        await self._serve(self._refresh_counts())
+
+    async def _refresh_counts(self) -> None:
+        await asyncio.sleep(self._hardware.stale_seconds)
+        self._stale_counts = None
+        self._changed.set()
+
+    async def _serve(self, first_task: Coroutine[None, None, None]) -> None:
+        pods = PodRunner(
+            self._client,
+            self._workshop,
+            self._name,
+            self._changed.set,
+            self._devices,
+            lambda: self._hardware.plugin_seconds,
+        )
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._pods.run())
-            tasks.create_task(self._slices.run(lambda: bool(self._pods.device_plugins)))
-            tasks.create_task(self._start_network())
+            tasks.create_task(pods.run())
+            tasks.create_task(self._slices.run(lambda: bool(self._devices.plugins)))
+            tasks.create_task(first_task)
             while True:
                 self._changed.clear()
                 if self.connected:
@@ -82,7 +117,7 @@ class Kubelet:
     async def leave_record(self) -> None:
         """Create the Node as a machine leaves it that once ran and has long been off."""
         self._state = ("Unknown", "Kubelet stopped posting node status.")
-        await self._register()
+        await self._create_csi_node(await self._register())
         if self._hardware.drivers:
             await self._slices.publish(self._hardware.drivers)
 
@@ -97,18 +132,19 @@ class Kubelet:
     async def _try_to_register(self) -> bool:
         with suppress(ApiError):
             try:
-                await self._register()
+                node = await self._register()
             except ConflictError:
                 # A real kubelet stamps its well-known labels on the Node that it finds.
-                await self._client.patch(
+                node = await self._client.patch(
                     self._path, {"metadata": {"labels": self._hardware.labels}}
                 )
+            await self._create_csi_node(node)
             if self._hardware.wipes_slices:
                 await self._slices.publish([])
             return True
         return False
 
-    async def _register(self) -> None:
+    async def _register(self) -> Json:
         hardware = self._hardware
         labels = {keys.HOSTNAME: self._name, keys.OS: "linux", keys.ARCH: "amd64"}
         node = {
@@ -118,11 +154,22 @@ class Kubelet:
             "spec": {"taints": hardware.taints, "providerID": hardware.provider_id},
             "status": self._status(timestamp()),
         }
-        await self._client.create(Node.resource.path(), node)
+        return await self._client.create(Node.resource.path(), node)
+
+    async def _create_csi_node(self, node: Json) -> None:
+        """Create the Node's CSINode, in place of one that an earlier Node of its name owns."""
+        owners = [Node.model_validate(node).as_owner().dump()]
+        path = CSI_NODES.path(name=self._name)
+        with suppress(NotFoundError):
+            if (await self._client.get(path))["metadata"].get("ownerReferences") == owners:
+                return
+            await self._client.delete(path)
+        metadata = {"name": self._name, "ownerReferences": owners}
+        await self._client.create(CSI_NODES.path(), {"metadata": metadata, "spec": {"drivers": []}})
 
     def _resources(self) -> dict[str, str]:
-        hardware, offered = self._hardware, bool(self._pods.device_plugins)
-        devices = {name: str(count if offered else 0) for name, count in hardware.devices.items()}
+        hardware, counts = self._hardware, self._stale_counts or self._devices.counts()
+        devices = {resource: str(count) for resource, count in counts.items()}
         return {"cpu": hardware.cpu, "memory": hardware.memory, "pods": "110", **devices}
 
     def _status(self, since: str) -> Json:

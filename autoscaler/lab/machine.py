@@ -25,6 +25,7 @@ class Machine:
         self._power: asyncio.Task[None] | None = None
         self._lives: list[asyncio.Task[None]] = []
         self._soft_off = asyncio.Event()
+        self._suspended: Kubelet | None = None
 
     @classmethod
     @asynccontextmanager
@@ -60,7 +61,8 @@ class Machine:
     def switch_on(self) -> None:
         """Like the real thing, this is lost on a machine that is still going down."""
         if not self.powered:
-            self.boots += 1
+            if self._suspended is None:
+                self.boots += 1
             self._soft_off = asyncio.Event()
             self._power = asyncio.create_task(self._live(self._soft_off))
             self._lives.append(self._power)
@@ -73,7 +75,7 @@ class Machine:
     def cut_power(self) -> None:
         if self._power:
             self._power.cancel()
-        self._power = self.kubelet = None
+        self._power = self.kubelet = self._suspended = None
 
     async def leave_record(self) -> None:
         await self._new_kubelet().leave_record()
@@ -85,11 +87,16 @@ class Machine:
         await asyncio.sleep(self.hardware.boot_seconds)
         if not self.hardware.boots:
             await asyncio.Future()  # stuck in the firmware, until the power is cut
-        self.kubelet = kubelet = self._new_kubelet()
+        self.kubelet = kubelet = self._suspended or self._new_kubelet()
+        start = kubelet.resume if self._suspended else kubelet.run
+        self._suspended = None
         async with asyncio.TaskGroup() as tasks:
-            running = tasks.create_task(kubelet.run())
+            running = tasks.create_task(start())
             await soft_off.wait()
             running.cancel()
         self.kubelet = None
-        await kubelet.say_goodbye()
+        if self.hardware.suspends:
+            self._suspended = kubelet
+        else:
+            await kubelet.say_goodbye()
         await asyncio.sleep(self.hardware.shutdown_seconds)

@@ -30,6 +30,7 @@ _CLUSTER_SCOPED = (
     "Validating",
     "Mutating",
     "Priority",
+    "RuntimeClass",
     "Storage",
     "RebootNode",
     "TerminateNode",
