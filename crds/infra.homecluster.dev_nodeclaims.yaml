@@ -213,6 +213,11 @@ spec:
                 - failed
                 - completed
                 type: string
+              pluginsReadyAt:
+                description: Since when the device plugins' pods have been Ready, after a resume from
+                  suspend.
+                format: date-time
+                type: string
               readyAt:
                 description: When the machine went into service.
                 format: date-time

@@ -173,6 +173,8 @@ class ClaimStatus(Status):
     """When the boot began."""
     returned_at: Time | None = None
     """When the kubelet was back."""
+    plugins_ready_at: Time | None = None
+    """Since when the device plugins' pods have been Ready, after a resume from suspend."""
     ready_at: Time | None = None
     """When the machine went into service."""
     silent_since: Time | None = None

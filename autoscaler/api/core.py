@@ -1,6 +1,7 @@
 """Kubernetes' own kinds, trimmed to the fields that we use."""
 
 from datetime import datetime
+from enum import Flag, auto
 from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator
@@ -104,6 +105,27 @@ class ContainerState(Model):
 
 class ContainerStatus(Model):
     state: dict[str, ContainerState] = {}
+    last_state: dict[str, ContainerState] = {}
+    restart_count: int = 0
+    container_id: str = Field(default="", alias="containerID")
+
+
+class PluginKind(Flag):
+    """How a pod could offer devices to its kubelet, judged by the host's directories it mounts."""
+
+    NONE = 0
+    DEVICE = auto()
+    DRA = auto()
+
+    @classmethod
+    def of_host_path(cls, path: str) -> "PluginKind":
+        """Only the path's end counts, as distributions put the kubelet's directory anywhere."""
+        parts = path.rstrip("/").split("/")
+        if "device-plugins" in parts[-2:]:
+            return cls.DEVICE
+        if "plugins_registry" in parts[-2:]:
+            return cls.DRA
+        return cls.DEVICE | cls.DRA if parts[-1] == "kubelet" else cls.NONE
 
 
 class PodSpec(Model):
@@ -112,6 +134,18 @@ class PodSpec(Model):
     tolerations: Annotated[tuple[Toleration, ...], AfterValidator(shared)] = ()
     dcgm_images: tuple[str, ...] = Field(default=(), validation_alias="containers", exclude=True)
     slot_affinity: bool = Field(default=False, validation_alias="affinity", exclude=True)
+    plugin_kind: PluginKind = Field(
+        default=PluginKind.NONE, validation_alias="volumes", exclude=True
+    )
+
+    @field_validator("plugin_kind", mode="before")
+    @classmethod
+    def _from_host_paths(cls, volumes: Any) -> PluginKind:
+        kind = PluginKind.NONE
+        for volume in volumes or ():
+            if host_path := volume.get("hostPath"):
+                kind |= PluginKind.of_host_path(host_path["path"])
+        return kind
 
     @field_validator("dcgm_images", mode="before")
     @classmethod
@@ -131,6 +165,7 @@ class PodSpec(Model):
 class PodStatus(Model):
     phase: str = "Pending"
     reason: str = ""
+    message: str = ""
     nominated_node_name: str = ""
     conditions: tuple[CoreCondition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
@@ -163,7 +198,7 @@ class Pod(Trimmed):
         owners = info.data["metadata"].owner_references if "metadata" in info.data else ()
         if any(owner.kind == "Job" for owner in owners):
             return status
-        trimmed: PodStatus = shared(status.but(container_statuses=()))
+        trimmed: PodStatus = shared(status.but(container_statuses=(), message=""))
         return trimmed
 
     @property
@@ -174,6 +209,11 @@ class Pod(Trimmed):
     def daemon_set(self) -> str | None:
         """The name of the DaemonSet that owns it."""
         return next((o.name for o in self.metadata.owner_references if o.kind == "DaemonSet"), None)
+
+    @property
+    def plugin_kind(self) -> PluginKind:
+        """Only a pod that belongs to its node counts as a plugin: a drain moves any other away."""
+        return PluginKind.NONE if self.finished or self.is_workload else self.spec.plugin_kind
 
     @property
     def is_workload(self) -> bool:
@@ -207,6 +247,7 @@ class Job(Object):
 class ObjectReference(Model):
     uid: str = ""
     name: str = ""
+    field_path: str = ""
 
 
 class Event(Object):
@@ -214,3 +255,10 @@ class Event(Object):
 
     involved_object: ObjectReference
     message: str = ""
+
+
+class PodEvent(Event):
+    """An Event about a pod. Its count and times are left out, so that a repetition is no change."""
+
+    type: str = "Normal"
+    reason: str = ""

@@ -27,6 +27,7 @@ OWNER = f"{DOMAIN}/slot"
 
 # On a slot's Kubernetes Node: parking.
 PARKED = f"{DOMAIN}/parked"
+PARKED_BOOT_ID = f"{DOMAIN}/parked-boot-id"
 ASLEEP = f"{DOMAIN}/asleep"
 MARKS = f"{DOMAIN}/marks"
 STOPPING_BOOT_ID = f"{DOMAIN}/stopping-boot-id"

@@ -174,6 +174,9 @@ class Inventory(Model):
     """The devices of its ResourceSlices."""
     device_pools: tuple[DevicePool, ...] = ()
     """The pools that they are in."""
+    device_plugins: tuple[str, ...] | None = None
+    """The DaemonSets and static pods that may offer its devices, as namespace/name. The gate waits
+    for them after a resume. Absent until the machine has been in service with devices."""
 
 
 class SetAside(Model):

@@ -27,6 +27,7 @@ class SlotController:
         cluster.slots.listen(lambda slot: metrics.start_at_zero(slot.group))
         cluster.pods.listen(self._pod_changed)
         cluster.job_faults.listen(self._job_faulted)
+        cluster.on_pod_event(lambda job: self._queue.add(cluster.switched_by(job) or ""))
         cluster.guards.on_change(self._guard_changed)
         cluster.slices.listen(lambda found: self._guard_changed(found.node_name))
         cluster.slices.freshness_listeners.append(lambda: self._guard_changed(None))
@@ -46,6 +47,8 @@ class SlotController:
     def _pod_changed(self, pod: Pod) -> None:
         if slot := self._cluster.parked_slot_under(pod):
             self._queue.add(slot.name)
+        elif pod.plugin_kind:
+            self._guard_changed(pod.spec.node_name)
 
     def _guard_changed(self, node_name: str | None) -> None:
         cluster = self._cluster

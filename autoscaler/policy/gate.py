@@ -12,12 +12,19 @@ from autoscaler.policy.devices import memory
 from autoscaler.policy.view import SlotView
 
 
-def blocker(view: SlotView, node: Node, since: datetime | None = None) -> Why | None:
-    """The first check that fails. ResourceSlices from before `since` do not count."""
-    return next(_failures(view, node, since), None)
+def blocker(
+    view: SlotView, node: Node, since: datetime | None = None, stale: Why | None = None
+) -> Why | None:
+    """Return the first check that fails.
+
+    ResourceSlices from before `since` do not count. `stale` says why no device is believed yet.
+    """
+    return next(_failures(view, node, since, stale), None)
 
 
-def _failures(view: SlotView, node: Node, since: datetime | None) -> Iterator[Why]:
+def _failures(
+    view: SlotView, node: Node, since: datetime | None, stale: Why | None
+) -> Iterator[Why]:
     if unwritten := declared.plan(node, view.declaration).summary:
         yield Why(Reason.DECLARED_NODE_LABELS_UNWRITTEN, f"waiting to write {unwritten}")
 
@@ -28,6 +35,9 @@ def _failures(view: SlotView, node: Node, since: datetime | None) -> Iterator[Wh
     awaited = (*view.settings.node_readiness_taints, keys.NOT_READY, keys.UNREACHABLE)
     if taints := [key for key in awaited if node.taint(key)]:
         yield Why(Reason.READINESS_TAINTS_PRESENT, f"waiting for taints to go: {', '.join(taints)}")
+
+    if stale:
+        yield stale
 
     if devices := inventory.missing_devices(view.slot, node):
         yield Why(

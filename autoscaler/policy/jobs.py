@@ -9,17 +9,19 @@ from datetime import datetime, timedelta
 
 from autoscaler.api import keys
 from autoscaler.api.claim import Claim, Direction, PowerRun, RunState
-from autoscaler.api.core import ContainerState, Job, Pod
+from autoscaler.api.core import ContainerState, Job, Pod, PodEvent
 from autoscaler.api.meta import Json
 from autoscaler.api.power import Driver, Outcome
 from autoscaler.api.powerpod import PowerPodSpec, Volume
 from autoscaler.api.slot import Slot
-from autoscaler.policy import drivers
+from autoscaler.policy import drivers, pod_events
 
 MOST_ATTEMPTS = 3
 
 _UNSTARTED = (RunState.REQUESTED, RunState.WAITING, RunState.NEVER_STARTED)
 _START_ERRORS = ("StartError", "ContainerCannotRun")
+_NOT_LOCATED = "ContainerStatusUnknown"
+_CONTAINER = "power"
 _CONTAINER_FIELDS = ("image", "imagePullPolicy", "command", "args", "env", "envFrom", "resources")
 _POD_FIELDS = ("priorityClassName", "hostNetwork", "nodeSelector", "imagePullSecrets")
 _POD_SECURITY_FIELDS = ("fsGroup", "supplementalGroups")
@@ -53,7 +55,7 @@ def _pod(spec: PowerPodSpec, target: str) -> Json:
     given = spec.dump()
     security = given.get("securityContext", {})
     container = {
-        "name": "power",
+        "name": _CONTAINER,
         **{field: given[field] for field in _CONTAINER_FIELDS if field in given},
         "securityContext": {k: v for k, v in security.items() if k not in _POD_SECURITY_FIELDS},
         "volumeMounts": [
@@ -142,15 +144,50 @@ def _with_report(run: PowerRun, termination_message: str) -> PowerRun:
     return run.but(found_on=None) if run.outcome in (Outcome.SWITCHED_ON, Outcome.SENT) else run
 
 
-def observe(run: PowerRun, job: Job | None, pods: Sequence[Pod], now: datetime) -> PowerRun:
-    """The run, brought up to date. `pods` are the slot's power pods."""
+def _has_run(pod: Pod) -> bool:
+    """Whether the container runs, or the kubelet remembers one that it has since lost."""
+    statuses = pod.status.container_statuses
+    return any("running" in c.state or c.last_state or c.restart_count for c in statuses)
+
+
+def _ended_unstarted(run: PowerRun, pod: Pod, events: Sequence[PodEvent]) -> tuple[bool, str]:
+    """Return whether a pod that has ended shows that it never started, and why it did not."""
+    ended = _container(pod, "terminated")
+    if ended is None:
+        return True, _cause(pod.status.reason, pod.status.message) or run.obstacle or ""
+    if ended.reason in _START_ERRORS:
+        return True, _cause(ended.reason, ended.message)
+    if ended.started_at or any(c.container_id for c in pod.status.container_statuses):
+        return False, ""
+    # A container that was lost before its start was reported ends in the same way. So it also
+    # takes a pod that was seen to be stuck, or that we withdrew while it waited.
+    obstacle = run.obstacle or pod_events.obstacle(events) or ""
+    return bool(run.withdrawn or (obstacle and ended.reason == _NOT_LOCATED)), obstacle
+
+
+def _cause(reason: str, message: str) -> str:
+    return ": ".join(filter(None, (reason, message)))
+
+
+def observe(
+    run: PowerRun,
+    job: Job | None,
+    pods: Sequence[Pod],
+    now: datetime,
+    events: Sequence[PodEvent] = (),
+) -> PowerRun:
+    """Return the run, brought up to date. A new obstacle in it has yet to be redacted.
+
+    `pods` are the slot's power pods, and `events` those of this run's pod.
+    """
     if run.ended_at:
         return run
     if job is None and run.state is RunState.REQUESTED:
         return run
     pod = next(iter(pods_of(job, pods)), None) if job else None
     ended = _container(pod, "terminated") if pod else None
-    ran = run.state is RunState.RUNNING or bool(pod and _container(pod, "running"))
+    ran = run.state is RunState.RUNNING or bool(pod and _has_run(pod))
+    ran = ran or pod_events.started(events, _CONTAINER)
     verdict = job.verdict if job else None
     # The pod's own cache may lag behind the Job's, and only the pod has the exit code.
     lagging = not (pod.finished if pod else verdict or job is None)
@@ -165,15 +202,11 @@ def observe(run: PowerRun, job: Job | None, pods: Sequence[Pod], now: datetime) 
 
     # A second run takes proof that there was no first: we may have been away while it ran.
     if pod:
-        cause = ended.reason if ended else pod.status.reason
-        unstarted = (
-            ended is None or cause in _START_ERRORS or (run.withdrawn and not ended.started_at)
-        )
+        unstarted, cause = _ended_unstarted(run, pod, events)
     else:
         cause = run.obstacle or ""
-        unstarted = run.withdrawn or bool(
-            cause and verdict and verdict.reason == "DeadlineExceeded"
-        )
+        stuck = verdict and (verdict.reason == "DeadlineExceeded" or pod_events.obstacle(events))
+        unstarted = bool(run.withdrawn or (cause and stuck))
     if unstarted and not ran:
         return run.but(state=RunState.NEVER_STARTED, obstacle=cause or None, ended_at=now)
     state = RunState.FAILED if job else RunState.VANISHED
@@ -187,14 +220,31 @@ def may_have_run(run: PowerRun | None) -> bool:
     return bool(run.repeats) or run.state not in _UNSTARTED
 
 
-def pending_cause(pod: Pod) -> str | None:
-    """What keeps a pod from starting, where that is more than the usual moment."""
+def pending_cause(
+    pod: Pod, events: Sequence[PodEvent] = (), before: str | None = None
+) -> str | None:
+    """Return what keeps a pod from starting, where that is more than the usual moment.
+
+    `before` is the last answer, which stands where the kubelet now says less about the same.
+    """
     if unscheduled := next(iter(pod.status.conditions), None):
         return f"{unscheduled.reason}: {unscheduled.message}"
     waiting = _container(pod, "waiting")
-    if waiting and waiting.reason != "ContainerCreating":
-        return f"{waiting.reason}: {waiting.message}".removesuffix(": ")
-    return None
+    reason = waiting.reason if waiting else None
+    if before and reason == "ImagePullBackOff" and before.startswith("ErrImagePull"):
+        return before
+    if waiting and reason != "ContainerCreating":
+        return _cause(waiting.reason, waiting.message)
+    if pod.status.phase != "Pending":
+        return None
+    # A pod that is deleted goes back to ContainerCreating, whatever it was waiting for.
+    return before if before and pod.deleting else pod_events.obstacle(events)
+
+
+def termination_message(pod: Pod) -> str | None:
+    """Return what the pod's container or its runtime said at the end, if there was a container."""
+    ended = _container(pod, "terminated")
+    return ended.message if ended and ended.reason != _NOT_LOCATED else None
 
 
 def creation_fault(message: str) -> str:

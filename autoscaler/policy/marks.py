@@ -65,6 +65,11 @@ def is_asleep(node: Node) -> bool:
     return keys.ASLEEP in node.labels
 
 
+def is_parked_boot(node: Node) -> bool:
+    """Whether the Node shows the boot in which it was parked. If it reports, it has resumed."""
+    return node.annotations.get(keys.PARKED_BOOT_ID) == node.status.node_info.boot_id
+
+
 def would_come_back(pod: Pod, node: Node) -> bool:
     """Whether a DaemonSet would put this pod straight back on the Node."""
     return not pod.deleting and all(
@@ -120,6 +125,8 @@ def park(node: Node, foreign_cordon: bool, empty: bool, now: datetime) -> Node:
     """The Node of a machine that is off. `empty` says that no workload pod is left on it."""
     draft = _Marked(retire(node, foreign_cordon, now))
     draft.unannotate(keys.STOPPING_BOOT_ID, keys.STOPPING_SINCE)
+    if not node.reporting and (boot_id := node.status.node_info.boot_id):
+        draft.annotations[keys.PARKED_BOOT_ID] = boot_id
     # Counted as unready, sleepers would stop Kubernetes from evicting pods off a crashed node.
     if keys.EXCLUDE_DISRUPTION not in draft.labels:
         draft.labels[keys.EXCLUDE_DISRUPTION] = "true"
@@ -144,7 +151,7 @@ def rouse(node: Node, foreign_cordon: bool) -> Node:
 
 def unpark(node: Node) -> Node:
     draft = _Marked(node)
-    draft.unannotate(keys.PARKED, keys.STOPPING_BOOT_ID, keys.STOPPING_SINCE)
+    draft.unannotate(keys.PARKED, keys.PARKED_BOOT_ID, keys.STOPPING_BOOT_ID, keys.STOPPING_SINCE)
     draft.labels.pop(keys.ASLEEP, None)
     draft.untaint(keys.ASLEEP, keys.TO_BE_DELETED, keys.DELETION_CANDIDATE)
     if draft.give_up(Mark.EXCLUDE_DISRUPTION):

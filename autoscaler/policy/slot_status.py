@@ -8,7 +8,7 @@ from autoscaler.api.meta import Truth
 from autoscaler.api.reasons import BOOT_FAILURES, ConditionType, Reason
 from autoscaler.api.scalars import format_time
 from autoscaler.api.slot import Health, LastClaim, PowerState, SetAside, Slot, SlotPhase, SlotStatus
-from autoscaler.policy import claims, inventory, savings, waking
+from autoscaler.policy import claims, inventory, resume, savings, waking
 from autoscaler.policy.conditions import Why, conditions, recall
 from autoscaler.policy.devices import memory
 from autoscaler.policy.view import SlotView
@@ -167,7 +167,7 @@ def slot_status(
         f"someone else cordoned node {slot.node_name}: "
         "it is not woken automatically until they uncordon it",
     )
-    learned = memory.learn(view)
+    learned = resume.with_plugins(view, memory.learn(view))
     abnormal = {
         ConditionType.HELD: view.hold(now),
         ConditionType.SET_ASIDE: _set_aside(status),

@@ -35,6 +35,8 @@ class SlotView:
     taken: Taken = frozenset()
     slices: tuple[ResourceSlice, ...] | None = None
     """None where they are not known."""
+    plugin_pods: tuple[Pod, ...] | None = None
+    """The node's pods that may be device plugins or DRA drivers. None where they are not known."""
 
     @property
     def settings(self) -> GroupSpec:

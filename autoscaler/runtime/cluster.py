@@ -10,7 +10,7 @@ from typing import Any
 from autoscaler.api import keys, lock
 from autoscaler.api.claim import Claim, Request
 from autoscaler.api.config import Config, Guard
-from autoscaler.api.core import Event, Job, Node, Pod
+from autoscaler.api.core import Event, Job, Node, Pod, PodEvent
 from autoscaler.api.group import Group
 from autoscaler.api.meta import Json, Object
 from autoscaler.api.reasons import EventReason
@@ -18,6 +18,7 @@ from autoscaler.api.slot import Slot
 from autoscaler.kube import objects
 from autoscaler.kube.client import Client
 from autoscaler.kube.errors import NotFoundError
+from autoscaler.policy import pod_events
 from autoscaler.policy.claims import new_claim
 from autoscaler.policy.marks import is_parked
 from autoscaler.policy.pool import Pool
@@ -65,12 +66,21 @@ class Cluster:
             namespace,
             {"fieldSelector": "reason=FailedCreate,involvedObject.kind=Job"},
         )
+        # Nor does a kubelet that cannot mount a pod's volume, or make its sandbox.
+        self.pod_events = Cache(
+            client,
+            PodEvent,
+            namespace,
+            {"fieldSelector": "involvedObject.kind=Pod"},
+            name="pod-events",
+        )
         self.slices = slice_cache(client)
         caches: list[Cache[Any]] = [self.slots, self.groups, self.claims, self.nodes, self.pods]
         self.locks = Cache(client, lock.Lock, namespace, {"labelSelector": lock.SELECTOR})
         if self.config.global_.janitor.enabled:
             caches.append(self.locks)
-        self._caches = {cache.kind: cache for cache in (*caches, self.jobs, self.job_faults)}
+        caches += [self.jobs, self.job_faults, self.pod_events]
+        self._caches = {cache.kind: cache for cache in caches}
 
         self.slots_by_group = self.slots.index(lambda slot: slot.group)
         self.slots_by_node = self.slots.index(lambda slot: slot.node_name)
@@ -82,6 +92,8 @@ class Cluster:
         self.power_pods_by_slot = self.pods.index(self.switched_by)
         self.jobs_by_slot = self.jobs.index(self.switched_by)
         self.faults_by_job = self.job_faults.index(lambda event: event.involved_object.uid)
+        self._pod_events_by_prefix = self.pod_events.index(pod_events.prefix_of_event)
+        self._jobs_by_prefix = self.jobs.index(lambda job: pod_events.prefix_of_job(job.name))
 
         for ours in (self.slots, self.groups, self.claims):
             ours.unreadable_listeners.append(self._complain)
@@ -156,6 +168,19 @@ class Cluster:
         here = job_or_pod.metadata.namespace == self.namespace
         return job_or_pod.labels.get(keys.JOB_SLOT) if ours and here else None
 
+    def pod_events_of(self, job_name: str) -> tuple[PodEvent, ...]:
+        """Return the Events of a Job's pods, which outlive both."""
+        return self._pod_events_by_prefix[pod_events.prefix_of_job(job_name)]
+
+    def on_pod_event(self, listener: Callable[[Job], None]) -> None:
+        """Have `listener` called with each of our Jobs whose pod has a new Event."""
+
+        def event_changed(event: PodEvent) -> None:
+            for job in self._jobs_by_prefix[pod_events.prefix_of_event(event)]:
+                listener(job)
+
+        self.pod_events.listen(event_changed)
+
     def _owner_of(self, node: Node) -> str | None:
         namespace, _, slot = node.annotations.get(keys.OWNER, "").partition("/")
         return slot if namespace == self.namespace else None
@@ -185,9 +210,10 @@ class Cluster:
         )
 
     def guarded_view(self, slot: Slot) -> SlotView:
-        """With the guards' holds and the slices, which sizes and templates do not need."""
+        """Return the view with holds, slices and plugins, which sizes and templates do not need."""
         slices = None if self.slices.problem else self.slices_by_node[slot.node_name]
-        view = replace(self.view(slot), slices=slices)
+        plugins = tuple(pod for pod in self.pods_by_node[slot.node_name] if pod.plugin_kind)
+        view = replace(self.view(slot), slices=slices, plugin_pods=plugins)
         return replace(view, holds=self.guards.holds(slot.node_name, view.node, self.clock()))
 
     def pool(self, name: str) -> Pool:

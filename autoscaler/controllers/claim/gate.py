@@ -7,7 +7,7 @@ from autoscaler.api.reasons import Reason
 from autoscaler.controllers import events
 from autoscaler.controllers.claim import power
 from autoscaler.controllers.machine import Machine
-from autoscaler.policy import gate, marks
+from autoscaler.policy import gate, marks, resume
 from autoscaler.policy.conditions import Why
 
 # A kubelet removes the last boot's ResourceSlices as it starts. Any that outlive this are meant.
@@ -42,11 +42,22 @@ async def hold(m: Machine, claim: Claim) -> bool:
     deadline = max(filter(None, starts), default=m.now) + m.view.settings.readiness_gate_timeout
 
     blocker: Why | None = Why(Reason.WAITING_FOR_KUBELET, f"node {m.node_name} was deleted")
+    plugins_ready_at = None
     if node:
         node = await m.edit_node(marks.rouse(node, m.view.foreign_cordon))
-        blocker = gate.blocker(m.view, node, _slices_count_from(m, claim))
+        plugins_ready_at = resume.plugins_ready_at(
+            m.view, node, claim.state.plugins_ready_at, m.now
+        )
+        if plugins_ready_at:
+            m.has_come(plugins_ready_at + resume.NEXT_REPORT)
+        stale = resume.blocker(m.view, node, plugins_ready_at, m.now)
+        # A driver that is back after a resume keeps the slices that it finds.
+        driver_back = plugins_ready_at and resume.has_dra_driver(m.view)
+        since = None if driver_back else _slices_count_from(m, claim)
+        blocker = gate.blocker(m.view, node, since, stale)
     if blocker and not m.has_come(deadline):
-        await m.report(claim, blocker, startup=power.startup_now(m, claim))
+        startup = power.startup_now(m, claim)
+        await m.report(claim, blocker, startup=startup, plugins_ready_at=plugins_ready_at)
         return True
     if node:
         await m.edit_node(marks.unpark(node))

@@ -27,18 +27,22 @@ def _job(m: Machine, run: PowerRun) -> Job | None:
     return next((job for job in m.view.jobs if job.name == run.job), None)
 
 
-def _observe(m: Machine, run: PowerRun) -> PowerRun:
-    return jobs.observe(run, _job(m, run), m.view.power_pods, m.now)
+def _observe(m: Machine, direction: Direction, run: PowerRun) -> PowerRun:
+    pod_events = m.cluster.pod_events_of(run.job)
+    seen = jobs.observe(run, _job(m, run), m.view.power_pods, m.now, pod_events)
+    if seen.obstacle and seen.obstacle != run.obstacle:
+        return seen.but(obstacle=_redact(m, direction, run, seen.obstacle))
+    return seen
 
 
 def has_job(m: Machine, run: PowerRun) -> bool:
     """Whether the run's Job has been made, even if it is gone again."""
-    return _observe(m, run).state is not RunState.REQUESTED
+    return run.state is not RunState.REQUESTED or _job(m, run) is not None
 
 
 def startup_now(m: Machine, claim: Claim) -> PowerRun | None:
     """The startup run brought up to date, for the stages that do not wait for it."""
-    return _observe(m, claim.state.startup) if claim.state.startup else None
+    return _observe(m, Direction.STARTUP, claim.state.startup) if claim.state.startup else None
 
 
 async def _stop(m: Machine, job: Job) -> None:
@@ -95,7 +99,7 @@ async def follow(
     recorded = claim.run(direction)
     if recorded is None or recorded.ended_at:
         return claim, recorded
-    run = _observe(m, recorded)
+    run = _observe(m, direction, recorded)
     if run.state is RunState.REQUESTED:
         if wait := await make_way(m) or await consent.last_objection(m, claim, direction):
             return await m.report(claim, wait), None
@@ -243,7 +247,9 @@ def _waiting(m: Machine, direction: Direction, run: PowerRun) -> tuple[PowerRun,
     faults = m.cluster.faults_by_job[job.metadata.uid or ""] if job else ()
     why = _about_to_start(direction, run)
     if pods:
-        obstacle = _redact(m, direction, run, jobs.pending_cause(pods[0]) or "") or None
+        obstacle = jobs.pending_cause(pods[0], m.cluster.pod_events_of(run.job), run.obstacle)
+        if obstacle and obstacle != run.obstacle:
+            obstacle = _redact(m, direction, run, obstacle)
     elif faults:
         why = why._replace(reason=Reason.POWER_POD_NOT_CREATED)
         complaint = min(faults, key=lambda event: event.seniority).message

@@ -30,6 +30,7 @@ class Janitor:
         cluster.nodes.listen(lambda node: self._changed(node.name))
         cluster.jobs.listen(self._job_changed)
         cluster.job_faults.listen(self._job_faulted)
+        cluster.on_pod_event(self._job_changed)
         cluster.pods.listen(lambda pod: self._changed(pod.spec.node_name))
         cluster.on_slot_change(self._slot_changed)
         desk.operand_pods.listen(lambda pod: self._changed(pod.spec.node_name))

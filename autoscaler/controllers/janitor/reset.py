@@ -195,12 +195,13 @@ async def _create_job(w: ResetWork) -> None:
     )
 
 
-def _last_words(w: ResetWork, job: Job) -> str | None:
-    """Why the Job's pod cannot be made, does not start, or failed."""
+def _last_words(w: ResetWork, job: Job, before: str) -> str | None:
+    """Why the Job's pod cannot be made, does not start, or failed. `before` is the last answer."""
+    all_events = w.cluster.pod_events_of(job.name)
     pods = jobs.pods_of(job, w.cluster.pods_by_node[w.operation.node_name])
     for pod in sorted(pods, key=lambda pod: pod.seniority, reverse=True):
-        states = (status.state.get("terminated") for status in pod.status.container_statuses)
-        said = next((s.message for s in states if s), None) or jobs.pending_cause(pod)
+        events = [e for e in all_events if e.involved_object.uid == pod.metadata.uid]
+        said = jobs.termination_message(pod) or jobs.pending_cause(pod, events, before)
         if said and not said.startswith("CrashLoopBackOff"):
             return said.strip()
     faults = () if pods else w.cluster.faults_by_job[job.metadata.uid or ""]
@@ -229,7 +230,8 @@ async def _await_job(w: ResetWork) -> None:
         return
     # Kubernetes deletes a failed Job's pod, so what that said is kept here meanwhile.
     before = w.status.condition(step)
-    words = _last_words(w, job) or (before.message.partition(": ")[2] if before else "")
+    kept = before.message.partition(": ")[2] if before else ""
+    words = _last_words(w, job, kept) or kept
     cause, told = Cause.RESET_JOB_RUNNING, f"waiting for Job {job.name}"
     if await _job_ended(w, job):
         how = job.verdict.reason if job.verdict else "DeadlineExceeded"

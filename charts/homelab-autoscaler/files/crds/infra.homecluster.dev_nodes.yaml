@@ -1739,6 +1739,13 @@ spec:
                     description: Its resources. A count of devices never falls here; nodeCapacity overrides
                       it.
                     type: object
+                  devicePlugins:
+                    description: The DaemonSets and static pods that may offer its devices, as namespace/name.
+                      The gate waits for them after a resume. Absent until the machine has been in service
+                      with devices.
+                    items:
+                      type: string
+                    type: array
                   devicePools:
                     description: The pools that they are in.
                     items:
