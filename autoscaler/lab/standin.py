@@ -3,7 +3,8 @@
 It keeps the real one's habits that a provider can trip over. It gives up on a cluster with many
 unready nodes, prefers a running node to the template, and counts any visible node as delivered.
 When it starts it strips its taint from visible nodes and, like 1.36, overlooks boots that are
-under way. Unlike the real one it never drains: only a machine with no workload is put to sleep.
+under way. Like 1.36 it scales nothing while a node with no group has the GPU label and no GPU.
+Unlike the real one it never drains: only a machine with no workload is put to sleep.
 """
 
 import asyncio
@@ -17,6 +18,7 @@ import grpc
 from autoscaler.api import keys
 from autoscaler.api.core import Node, Pod, Taint
 from autoscaler.api.meta import Json
+from autoscaler.api.scalars import amount
 from autoscaler.kube.client import Client
 from autoscaler.kube.errors import ApiError
 from autoscaler.kube.patch import merge_patch
@@ -60,6 +62,7 @@ class StandIn:
         self._unneeded_since: dict[str, float] = {}
         self._asked: set[str] = set()
         self._started = False
+        self._gpu_label = ""
 
     async def run(self) -> None:
         async with self._channel:
@@ -84,7 +87,7 @@ class StandIn:
             for node in nodes:
                 if node.taint(keys.TO_BE_DELETED) and await self._group_of(node):
                     await self._mark(node, doomed=False)
-            await self._provider.GPULabel(pb.GPULabelRequest())
+            self._gpu_label = (await self._provider.GPULabel(pb.GPULabelRequest())).label
             self._started = True
             return
 
@@ -94,10 +97,20 @@ class StandIn:
             return
         for name in groups:
             await self._delete_failed_instances(name)
+        if not await self._can_count_gpus(nodes):
+            return
         pods = [WholePod.model_validate(pod) for pod in raw_pods]
         if not await self._scale_up(groups, nodes, pods):
             busy = {p.spec.node_name for p in map(Pod.model_validate, raw_pods) if p.is_workload}
             await self._scale_down(groups, busy)
+
+    async def _can_count_gpus(self, nodes: list[Node]) -> bool:
+        """Whether each node with the GPU label has a GPU, or a group whose template can tell."""
+        for node in nodes:
+            has_gpu = amount(node.status.allocatable.get(keys.GPU_RESOURCE, "0"))
+            if self._gpu_label in node.labels and not (has_gpu or await self._group_of(node)):
+                return False
+        return True
 
     async def _survey(self, nodes: list[Node]) -> dict[str, _Group]:
         provider = self._provider

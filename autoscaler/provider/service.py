@@ -181,10 +181,10 @@ class CloudProvider:
         return [view for pool in self._pools.all() for view in pool.members]
 
     async def GPULabel(self, _: pb.GPULabelRequest) -> pb.GPULabelResponse:
-        # The caller asks once, in its first loop, and keeps the answer for life. So even a pool
-        # without GPUs names the label, and the question tells of a new caller.
+        # The caller asks once, in its first loop, and keeps the answer for life. So the question
+        # tells of a new caller.
         self._scaler.caller_restarted()
-        return pb.GPULabelResponse(label=gpus.label(self._members()))
+        return pb.GPULabelResponse(label=gpus.label())
 
     async def GetAvailableGPUTypes(
         self, _: pb.GetAvailableGPUTypesRequest

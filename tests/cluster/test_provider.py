@@ -320,7 +320,7 @@ async def test_both_generations_get_the_same_template_options_and_prices(lab):
         assert (await lab.call("PricingNodePrice", node={"name": "w1"}, **period)).price == 1
         assert (await lab.call("PricingPodPrice", **period)).price == 0.004
 
-    assert (await lab.call("GPULabel")).label == keys.GPU_PRODUCT
+    assert (await lab.call("GPULabel")).label == f"{keys.DOMAIN}/no-gpu-label"
     assert list((await lab.call("GetAvailableGPUTypes")).gpuTypes) == ["RTX-3090"]
 
 

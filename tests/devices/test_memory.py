@@ -182,14 +182,14 @@ def test_the_table_reads_every_spelling_and_lists_device_plugins():
     ]
 
 
-def test_the_gpu_label_is_withheld_only_where_it_would_make_a_node_look_broken():
+def test_the_gpu_label_is_one_that_no_node_has_whatever_the_slots_offer():
     counted = {keys.GPU_RESOURCE: "2"}
-    fine = [
+    slots = [
         shown(make.slot(), TWO),
         shown(make.slot(), labels=PRODUCT, allocatable=counted),
         shown(make.slot(), TWO, labels=PRODUCT, allocatable=counted),
     ]
-    assert gpus.label(map(make.view, fine)) == keys.GPU_PRODUCT
+    assert gpus.label(map(make.view, slots)) == gpus.NO_LABEL
     assert gpus.label([make.view(shown(make.slot(), TWO, labels=PRODUCT))]) == gpus.NO_LABEL
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 
 from autoscaler.api import keys
 from autoscaler.api.scalars import amount
-from autoscaler.policy import inventory
 from autoscaler.policy.devices import cards
 from autoscaler.policy.view import SlotView
 
@@ -25,15 +24,14 @@ def _published(view: SlotView) -> set[str]:
     }
 
 
-def label(views: Iterable[SlotView]) -> str:
-    """cluster-autoscaler takes a Node that has this label and no allocatable GPU for broken, and
-    in the end shuts it down, busy or not. GPUs that are only in ResourceSlices look just so.
+def label(views: Iterable[SlotView] = ()) -> str:
+    """The answer to GPULabel: a label that no Node has, whatever the slots are.
+
+    cluster-autoscaler expects an allocatable GPU on each Node with that label. A sleeper has none
+    and no group either, which fails every scale-up from 1.35 and every scale-down from 1.36. A
+    running node whose GPUs are only in ResourceSlices is taken for broken, and shut down.
     """
-    for view in views:
-        counted = amount(inventory.capacity(view.slot).get(keys.GPU_RESOURCE, "0"))
-        if _product_label(view) and _published(view) and not counted:
-            return NO_LABEL
-    return keys.GPU_PRODUCT
+    return NO_LABEL
 
 
 def products(views: Iterable[SlotView]) -> set[str]:
