@@ -73,6 +73,7 @@ CHART_ONLY = (
 class Config(Section):
     guards: dict[Guard, StrictBool] = {}
     leader_election: LeaderElection = Field(default_factory=LeaderElection)
+    autoscaler_silent_after: Duration = timedelta(minutes=2)
     image: Image = Field(default_factory=Image)
     image_pull_secrets: tuple[NamedObject, ...] = ()
     janitor: JanitorSettings = Field(default_factory=JanitorSettings)
@@ -80,6 +81,13 @@ class Config(Section):
     global_: Global = Field(default_factory=Global, alias="global")
     labeler: LabelerSettings = Field(default_factory=LabelerSettings)
     gpu_monitor: Monitor = Field(default_factory=Monitor, alias="gpu-health-monitor")
+
+    @field_validator("autoscaler_silent_after")
+    @classmethod
+    def _a_usable_grace(cls, duration: timedelta) -> timedelta:
+        if duration < timedelta(seconds=1):
+            raise ValueError("write a duration of 1s or more, such as 2m")
+        return duration
 
     @model_validator(mode="after")
     def _remediation_has_a_janitor(self) -> Self:

@@ -20,6 +20,7 @@ class ConditionType(StrEnum):
     DAEMON_SETS_BLOCKED = "DaemonSetsBlocked"
     SCHEDULED = "Scheduled"
     SCHEDULE_INVALID = "ScheduleInvalid"
+    AUTOSCALER_SILENT = "AutoscalerSilent"
 
 
 class Reason(StrEnum):
@@ -95,6 +96,7 @@ class Reason(StrEnum):
     DECLARATIONS_DIFFER = "DeclarationsDiffer"
     WINDOW_OPEN = "WindowOpen"
     CANNOT_BE_READ = "CannotBeRead"
+    NO_RECENT_CALL = "NoRecentCall"
 
 
 BOOT_FAILURES = (Reason.STARTUP_FAILED, Reason.BOOT_TIMEOUT)

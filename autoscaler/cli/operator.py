@@ -18,6 +18,7 @@ from autoscaler.kube.client import Client
 from autoscaler.provider.server import GrpcServer
 from autoscaler.runtime import metrics, web
 from autoscaler.runtime.address import Address
+from autoscaler.runtime.calls import CallTracker
 from autoscaler.runtime.cluster import Cluster
 from autoscaler.runtime.garbage import collect_in_lulls
 from autoscaler.runtime.leader import Elector
@@ -81,8 +82,11 @@ async def operate(settings: Settings) -> None:
             await stack.enter_async_context(
                 admission.serve(cluster, settings.webhook_bind_address, cert_dir)
             )
-        server = GrpcServer(cluster, settings.grpc_server_address, settings.grpc_cert_dir)
-        controllers = [SlotController(cluster).run, GroupController(cluster).run]
+        calls = CallTracker(cluster, elector.leading if elector else None)
+        server = GrpcServer(
+            cluster, settings.grpc_server_address, settings.grpc_cert_dir, calls.note_call
+        )
+        controllers = [SlotController(cluster).run, GroupController(cluster, calls).run]
         controllers.append(Waker(cluster).run)
         if config.global_.labeler.enabled:
             from autoscaler.controllers.labeler import Labeler
@@ -107,7 +111,7 @@ async def operate(settings: Settings) -> None:
         )
         async with asyncio.TaskGroup() as tasks:
             base = tasks.create_task(cluster.run())
-            parts = (server.run(), elector.run(control) if elector else control())
+            parts = (server.run(), calls.relay(), elector.run(control) if elector else control())
             working = list(map(tasks.create_task, (*parts, collect_in_lulls(cluster.listed))))
             await stop.wait()
 

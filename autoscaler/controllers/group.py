@@ -1,25 +1,35 @@
 """The Group controller. It reports, and opens and closes the windows of schedules."""
 
+import asyncio
 from datetime import timedelta
 
 from autoscaler.api.core import Pod
 from autoscaler.controllers.timing import RESYNC
-from autoscaler.policy import marks, schedules
+from autoscaler.policy import marks, schedules, silence
 from autoscaler.policy.group_status import group_status
+from autoscaler.runtime.calls import CallTracker
 from autoscaler.runtime.cluster import Cluster
 from autoscaler.runtime.queue import WorkQueue
 
 
 class GroupController:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, calls: CallTracker | None = None) -> None:
         self._cluster = cluster
+        self._calls = calls
         self._queue = WorkQueue("group", self.reconcile, workers=1, gather=0.25)
         cluster.on_pool_change(self._queue.add)
         cluster.pods.listen(self._pod_changed)
 
     async def run(self) -> None:
         await self._cluster.listed()
-        await self._queue.run()
+        async with asyncio.TaskGroup() as tasks:
+            if self._calls:
+                tasks.create_task(self._calls.judge(self._requeue_all))
+            await self._queue.run()
+
+    def _requeue_all(self) -> None:
+        for group in self._cluster.groups:
+            self._queue.add(group.name)
 
     def _pod_changed(self, pod: Pod) -> None:
         if pod.daemon_set and (slot := self._cluster.parked_slot_under(pod)):
@@ -39,7 +49,9 @@ class GroupController:
         ]
         now = cluster.clock()
         window, change = schedules.evaluate(group.spec.schedules, now)
-        status = group_status(group, pool, staying, window, now)
+        silent = self._calls.silent if self._calls else None
+        why_silent = silence.condition(group, silent, cluster.config.autoscaler_silent_after)
+        status = group_status(group, pool, staying, window, now, why_silent)
         await cluster.update(group, group.but(status=status), "status")
         # A timer does not notice when the clock is set.
         return min(change - cluster.clock(), RESYNC) if change else None

@@ -51,7 +51,7 @@ def manifests(name: str, namespace: str, subject: Json) -> list[Json]:
         _rule("batch", ["jobs"], ["list", "watch", "create", "patch", "delete"]),
         _rule("", ["events"], ["list", "watch"]),
         _rule("coordination.k8s.io", ["leases"], ["create"]),
-        _rule("coordination.k8s.io", ["leases"], ["get", "patch"], [keys.APP]),
+        _rule("coordination.k8s.io", ["leases"], ["get", "patch"], [keys.APP, f"{keys.APP}-calls"]),
     ]
     found: list[Json] = []
     for kind, rules in (("ClusterRole", everywhere), ("Role", at_home)):

@@ -11,7 +11,7 @@ from autoscaler.api.meta import Model
 from autoscaler.api.reasons import ConditionType, Reason
 from autoscaler.api.scalars import format_duration, format_time
 from autoscaler.api.slot import SlotPhase
-from autoscaler.policy import fit, waking
+from autoscaler.policy import fit, silence, waking
 from autoscaler.policy.conditions import recall
 from autoscaler.policy.fit import Demand, Obstacle, Offer
 from autoscaler.policy.pool import Pool
@@ -75,9 +75,11 @@ def slot(view: SlotView, pool: Pool, pods: Sequence[Pod]) -> Explanation:
         for condition in status.conditions
         if condition is not ready and condition.message != ready.message
     ]
+    if silent := silence.reported(pool.group):
+        reasons.append(f"{ConditionType.AUTOSCALER_SILENT}: {silent.message}")
     if status.phase is SlotPhase.READY:
         kept = list(_kept_on(view, pool, pods))
-        reasons += kept if kept or status.condition(ConditionType.HELD) else [_idle(view)]
+        reasons += kept if kept or silent or status.condition(ConditionType.HELD) else [_idle(view)]
     elif status.phase is SlotPhase.OFF:
         if (last := status.last_claim) and last.message and last.message not in ready.message:
             reasons.append(f"its last claim, {last.name}, ended as {last.reason}: {last.message}")
@@ -114,7 +116,7 @@ def _with_cause(obstacle: Obstacle, pool: Pool) -> str:
     )
 
 
-def _group(demand: Demand, pool: Pool) -> GroupVerdict:
+def _group(demand: Demand, pool: Pool, needs_autoscaler: bool) -> GroupVerdict:
     def verdict(can_take: bool, *reasons: str) -> GroupVerdict:
         return GroupVerdict(name=pool.name, can_take=can_take, reasons=reasons)
 
@@ -126,6 +128,8 @@ def _group(demand: Demand, pool: Pool) -> GroupVerdict:
         return verdict(False, *causes, *([unknown.message] if unknown else []))
     if boots := sorted(c.slot_name for c in (*pool.requested_boots, *pool.other_boots)):
         return verdict(True, f"it fits, and {some_of(boots)} is on its way")
+    if pool.free and needs_autoscaler and silence.reported(pool.group):
+        return verdict(False, "it fits, but cluster-autoscaler would have to ask for a machine")
     if pool.free:
         return verdict(True, f"it fits, and {pool.free[0].slot.name} is woken next")
     busy = (f"slot {view.slot.name}: {waking.why_not_free(view)}" for view in pool.members)
@@ -140,17 +144,25 @@ def pod(demand: Demand, pools: Sequence[Pool], now: datetime) -> Explanation:
             f", on {on}" if on not in excuse else ""
         )
         return Explanation(summary=summary)
-    groups = tuple(_group(demand, pool) for pool in pools)
-    match waking.plan(demand, waking.Machines(lambda: pools), now):
+    plan = waking.plan(demand, waking.Machines(lambda: pools), now)
+    # The operator wakes the machine that a pod names by itself.
+    needs_autoscaler = not isinstance(plan, waking.Wake | waking.Await)
+    groups = tuple(_group(demand, pool, needs_autoscaler) for pool in pools)
+    silent = next(filter(None, (silence.reported(pool.group) for pool in pools)), None)
+    match plan:
         case waking.Wake(view):
             summary = f"needs slot {view.slot.name}, which the operator is about to wake"
         case waking.Await(view):
             summary = f"waits for slot {view.slot.name}, which is being woken"
         case waking.Decline(message):
             summary = f"needs a particular machine, but {message}"
+        case _ if silent:
+            summary = "wakes no machine while cluster-autoscaler is silent"
         case _ if any(group.can_take for group in groups):
             summary = "can wake a machine; if none comes, see cluster-autoscaler's log"
         case _:
             summary = "can wake no machine"
-    said = (f"the scheduler says: {c.message}" for c in demand.pod.status.conditions if c.message)
+    said = [f"the scheduler says: {c.message}" for c in demand.pod.status.conditions if c.message]
+    if silent and needs_autoscaler:
+        said.insert(0, f"{ConditionType.AUTOSCALER_SILENT}: {silent.message}")
     return Explanation(summary=f"{subject} {summary}", reasons=tuple(said), groups=groups)

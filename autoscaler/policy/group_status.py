@@ -66,7 +66,12 @@ def _schedule_invalid(group: Group) -> Why | None:
 
 
 def group_status(
-    group: Group, pool: Pool, pods_on_sleepers: Iterable[Pod], window: Window | None, now: datetime
+    group: Group,
+    pool: Pool,
+    pods_on_sleepers: Iterable[Pod],
+    window: Window | None,
+    now: datetime,
+    autoscaler_silent: Why | None = None,
 ) -> GroupStatus:
     before = group.status or GroupStatus()
     slots = [view.slot.status for view in pool.members if view.slot.status]
@@ -89,6 +94,7 @@ def group_status(
     if not total:
         ready = ("False", Why(Reason.NO_SLOTS, f"no slot has the label group={group.name}"))
     abnormal = {
+        ConditionType.AUTOSCALER_SILENT: autoscaler_silent,
         ConditionType.SCHEDULED: _scheduled(window),
         ConditionType.SCHEDULE_INVALID: _schedule_invalid(group),
         ConditionType.SIZE_UNKNOWN: _size_unknown(pool),

@@ -95,14 +95,27 @@ def reloading_tls(directory: Path, flag: str, server: str, mutual: bool) -> grpc
 
 
 class GrpcServer:
-    def __init__(self, cluster: Cluster, address: Address, cert_dir: Path | None) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        address: Address,
+        cert_dir: Path | None,
+        on_call: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`on_call` is told of each call to the cloud provider, also of one that is refused."""
         self._cluster = cluster
         self._health = health.aio.HealthServicer()
         # Without this, a second operator on the same port would silently get half the calls.
         self._server = server = grpc.aio.server(options=[("grpc.so_reuseport", 0)])
 
+        async def note_call(_: object) -> None:
+            on_call()
+
         provider = CloudProvider(cluster)
-        handlers = {m.name: handler(cluster, m, getattr(provider, m.name)) for m in SERVICE.methods}
+        handlers = {
+            method.name: handler(cluster, method, getattr(provider, method.name), admit=note_call)
+            for method in SERVICE.methods
+        }
         server.add_generic_rpc_handlers(
             [grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)]
         )

@@ -26,6 +26,10 @@ leaderElection:
   leaseName: homelab-autoscaler
   leaseDuration: 15s
 
+# With no call from cluster-autoscaler for this long, each Group gets the condition
+# AutoscalerSilent. Keep it at twice cluster-autoscaler's scan-interval, or more.
+autoscalerSilentAfter: 2m
+
 operator:
   replicas: 1
   logLevel: info

@@ -33,6 +33,9 @@ namespace:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: [get, patch]
-    resourceNames: [{{ quote .Values.leaderElection.leaseName }}]
+    resourceNames:
+      - {{ quote .Values.leaderElection.leaseName }}
+      # A replica that does not lead tells the leader here that cluster-autoscaler calls.
+      - {{ print .Values.leaderElection.leaseName "-calls" | quote }}
 {{- end }}
 {{- include "homelab.account" (list . "homelab-autoscaler" (include "homelab.operator.rights" .) "") }}

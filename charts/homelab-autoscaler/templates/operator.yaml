@@ -1,5 +1,5 @@
 {{- $image := set (deepCopy .Values.image) "tag" (.Values.image.tag | default .Chart.AppVersion) }}
-{{- $config := set (pick .Values "guards" "leaderElection" "imagePullSecrets") "image" $image }}
+{{- $config := set (pick .Values "guards" "leaderElection" "autoscalerSilentAfter" "imagePullSecrets") "image" $image }}
 {{- $settings := .Values.operator }}
 {{- /* Under a parent chart, `global` holds other charts' keys too. */}}
 {{- $_ := set $config "global" (pick .Values.global "labeler" "dcgm" "qps" "burst" "logLevel") }}

@@ -1,0 +1,34 @@
+"""Whether cluster-autoscaler has stopped calling, and what a Group then says."""
+
+from datetime import timedelta
+
+from autoscaler.api.group import Group
+from autoscaler.api.reasons import ConditionType, Reason
+from autoscaler.api.scalars import format_duration
+from autoscaler.policy.conditions import Why, recall
+
+
+def is_silent(
+    since_call: timedelta | None, listening_for: timedelta, grace: timedelta
+) -> bool | None:
+    """Whether no call came within `grace`. None if we have not listened for long enough to say."""
+    if since_call is not None and since_call < grace:
+        return False
+    return True if listening_for >= grace else None
+
+
+def reported(group: Group | None) -> Why | None:
+    """The Group's condition AutoscalerSilent, if it has it."""
+    return recall(group.status if group else None, ConditionType.AUTOSCALER_SILENT)
+
+
+def condition(group: Group, silent: bool | None, grace: timedelta) -> Why | None:
+    """The condition that the Group should have. While `silent` is None, it stays as it is."""
+    if silent is None:
+        return reported(group)
+    message = (
+        f"cluster-autoscaler has not called the operator in the last {format_duration(grace)}, so "
+        "it wakes no machine and puts none to sleep: check that its pod runs, and look in its log "
+        "for DNS, network or certificate errors"
+    )
+    return Why(Reason.NO_RECENT_CALL, message) if silent else None

@@ -1,0 +1,76 @@
+"""When cluster-autoscaler counts as silent, and what `why` then says."""
+
+from datetime import timedelta
+
+import pytest
+from pydantic import ValidationError
+
+from autoscaler.api import keys
+from autoscaler.api.config import Config
+from autoscaler.policy import explain, silence
+from autoscaler.policy.fit import Demand
+from autoscaler.policy.group_status import group_status
+from autoscaler.policy.pool import Pool
+from tests.unit import make
+from tests.unit.make import NOW
+
+GRACE = timedelta(minutes=2)
+
+
+def pool(silent, **status):
+    group = make.group()
+    why = silence.condition(group, silent, GRACE)
+    group = group.but(status=group_status(group, Pool("pool", group, ()), (), None, NOW, why))
+    slot = make.slot(status=status or None, nodeCapacity={"cpu": "4", "memory": "8Gi"})
+    return Pool("pool", group, (make.view(slot, group=group),))
+
+
+@pytest.mark.parametrize(
+    ("since_call", "listening_for", "silent"),
+    [
+        (None, 119, None),
+        (None, 120, True),
+        (0, 0, False),
+        (119, 3600, False),
+        (120, 3600, True),
+        (3600, 119, None),
+    ],
+)
+def test_silence_takes_a_whole_grace_time_of_listening(since_call, listening_for, silent):
+    since_call = None if since_call is None else timedelta(seconds=since_call)
+    assert silence.is_silent(since_call, timedelta(seconds=listening_for), GRACE) is silent
+
+
+@pytest.mark.parametrize("before", [True, False])
+def test_without_a_verdict_the_condition_stays_as_it_is(before):
+    group = pool(before).group
+    assert bool(silence.condition(group, None, GRACE)) == before
+    assert silence.condition(group, False, GRACE) is None
+    assert "in the last 2m" in silence.condition(group, True, GRACE).message
+
+
+@pytest.mark.parametrize("silent", [True, False])
+def test_why_promises_a_pod_no_wake_while_it_is_silent(silent):
+    answer = explain.pod(Demand(make.pending()), [pool(silent)], NOW)
+    assert ("can wake" in answer.summary, answer.groups[0].can_take) == (not silent, not silent)
+    assert any("AutoscalerSilent" in reason for reason in answer.reasons) == silent
+
+
+def test_a_pod_that_names_its_machine_needs_no_cluster_autoscaler():
+    demand = Demand(make.pending(nodeSelector={keys.NODE_SLOT: "w1"}))
+    answer = explain.pod(demand, [pool(True)], NOW)
+    assert "about to wake" in answer.summary
+    assert answer == explain.pod(demand, [pool(False)], NOW)
+
+
+@pytest.mark.parametrize("silent", [True, False])
+def test_why_promises_an_idle_machine_no_sleep_while_it_is_silent(silent):
+    ready = {"type": "Ready", "status": "True", "reason": "InService", "message": "in service"}
+    idle = pool(silent, phase="ready", conditions=[{**ready, "lastTransitionTime": NOW}])
+    (reason,) = explain.slot(idle.members[0], idle, ()).reasons
+    assert ("AutoscalerSilent" in reason, "ends it" in reason) == (silent, not silent)
+
+
+def test_a_grace_time_of_zero_is_refused_by_name():
+    with pytest.raises(ValidationError, match=r"(?s)autoscalerSilentAfter.*1s or more"):
+        Config.model_validate({"autoscalerSilentAfter": "0s"})
