@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # Each test worker runs its own control plane, and spends most of its time waiting on timers.
 WORKERS ?= 3
 
-.PHONY: demo test chaos bench lint generate clean
+.PHONY: demo test test-real chaos bench lint generate clean
 
 demo: $(VENV)/.demo ## Watch a machine wake and sleep. ARGS=--keep leaves the lab up.
 	$(BIN)/homelab-autoscaler demo $(ARGS)
@@ -13,6 +13,9 @@ test: lint ## Run every check. ARGS go to pytest.
 	$(BIN)/python -m tests.programs
 	$(BIN)/python -m compileall -q autoscaler webhooks
 	$(BIN)/pytest -n $(WORKERS) --maxschedchunk 1 $(ARGS)
+
+test-real: $(VENV)/.dev ## Test the image and the chart on real kubelets. Needs root.
+	$(BIN)/python -m tests.real $(ARGS)
 
 chaos: $(VENV)/.dev ## A long run of random faults. ARGS="--seed 2" picks another.
 	$(BIN)/python -m tests.chaos $(ARGS)
