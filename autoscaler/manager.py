@@ -10,20 +10,20 @@ from pathlib import Path
 from prometheus_client import REGISTRY
 
 from autoscaler import __version__
-from autoscaler.cli.config import load
 from autoscaler.controllers.group import GroupController
 from autoscaler.controllers.slot import SlotController
-from autoscaler.controllers.waker import Waker
 from autoscaler.kube.client import Client
 from autoscaler.provider.server import GrpcServer
 from autoscaler.runtime import metrics, web
 from autoscaler.runtime.address import Address
-from autoscaler.runtime.calls import CallTracker
-from autoscaler.runtime.cluster import Cluster
 from autoscaler.runtime.garbage import collect_in_lulls
 from autoscaler.runtime.leader import Elector
 from autoscaler.runtime.log import Logger
-from autoscaler.runtime.slot_metrics import SlotCollector
+from autoscaler.state.calls import CallTracker
+from autoscaler.state.cluster import Cluster
+from autoscaler.state.metrics import SlotCollector
+from autoscaler.validate.config import load
+from autoscaler.waker.controller import Waker
 from webhooks import server as admission
 
 log = Logger("operator")
@@ -89,14 +89,14 @@ async def operate(settings: Settings) -> None:
         controllers = [SlotController(cluster).run, GroupController(cluster, calls).run]
         controllers.append(Waker(cluster).run)
         if config.global_.labeler.enabled:
-            from autoscaler.controllers.labeler import Labeler
+            from autoscaler.labeler.controller import Labeler
 
             controllers.append(Labeler(cluster).run)
         if config.global_.janitor.enabled or config.global_.janitor_provider.enabled:
-            from autoscaler.cli import janitor
+            from autoscaler.janitor import wiring
 
             host = settings.grpc_server_address.host
-            controllers += await janitor.start(cluster, stack, host, has_webhook=bool(cert_dir))
+            controllers += await wiring.start(cluster, stack, host, has_webhook=bool(cert_dir))
 
         async def control() -> None:
             async with asyncio.TaskGroup() as tasks:

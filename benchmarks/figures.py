@@ -86,13 +86,13 @@ class Run:
 
     async def _bare(self, subject: Subject) -> tuple[Process, str, float]:
         """The process, its address, and the seconds until it answered."""
-        workshop = subject.fleet.plane.workshop
-        address = f"{HOST}:{workshop.free_port()}"
+        sandbox = subject.fleet.plane.sandbox
+        address = f"{HOST}:{sandbox.free_port()}"
         files = (subject.kubeconfig, subject.operator.webhook_certificates)
         command = (sys.executable, "-m", "benchmarks.bare", address, *files)
         environment = {**os.environ, "PYTHONPATH": str(Path(__file__).parent.parent)}
         began = time.perf_counter()
-        process = await workshop.start("bare", command, environment)
+        process = await sandbox.start("bare", command, environment)
         while True:
             process.check()
             try:
@@ -175,7 +175,7 @@ class Run:
 
     async def _slowest_read(self, subject: Subject, meanwhile: Awaitable[None]) -> float:
         fleet = subject.fleet
-        (going := fleet.plane.workshop.directory / "going").touch()
+        (going := fleet.plane.sandbox.directory / "going").touch()
         reading = self._caller.replay(subject.operator.grpc_address, idle_loop(fleet.nodes), going)
         await meanwhile
         going.unlink()

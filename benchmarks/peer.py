@@ -48,7 +48,7 @@ class Peer:
 
     def __init__(self, fleet: Fleet) -> None:
         self.fleet = fleet
-        self.address = f"{HOST}:{fleet.plane.workshop.free_port()}"
+        self.address = f"{HOST}:{fleet.plane.sandbox.free_port()}"
 
     @classmethod
     @asynccontextmanager
@@ -56,14 +56,14 @@ class Peer:
         async with Fleet.open(size, crds=False) as fleet:
             peer = cls(fleet)
             await peer._install()
-            workshop = fleet.plane.workshop
+            sandbox = fleet.plane.sandbox
             flags = (
                 f"--grpc-server-address={peer.address}",
-                f"--health-probe-bind-address={HOST}:{workshop.free_port()}",
+                f"--health-probe-bind-address={HOST}:{sandbox.free_port()}",
             )
             # Its webhook cannot be kept to loopback.
             environment = {"KUBECONFIG": str(fleet.plane.kubeconfig), "ENABLE_WEBHOOKS": "false"}
-            peer.process = await workshop.start("peer", [program, *flags], environment)
+            peer.process = await sandbox.start("peer", [program, *flags], environment)
 
             async def labelled() -> bool:
                 return all(keys.NODE_SLOT in node.labels for node in fleet.nodes)

@@ -113,7 +113,7 @@ class Subject:
             "global": {"qps": -1, **{module: {"enabled": True} for module in _MODULES}},
             "gpu-health-monitor": {"remediation": {"enabled": True}},
         }
-        (config := fleet.plane.workshop.directory / "config.yaml").write_text(json.dumps(values))
+        (config := fleet.plane.sandbox.directory / "config.yaml").write_text(json.dumps(values))
         self.operator.flags.append(f"--config={config}")
         await self.restart()
         await self.quiet()

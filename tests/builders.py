@@ -8,7 +8,7 @@ from autoscaler.api.core import Node
 from autoscaler.api.group import Group
 from autoscaler.api.scheduling import PendingPod
 from autoscaler.api.slot import Slot
-from autoscaler.policy.view import SlotView
+from autoscaler.policy.slot_view import SlotView
 
 NOW = datetime(2026, 1, 1, 12, tzinfo=UTC)
 

@@ -10,7 +10,7 @@ from autoscaler.lab import autoscaler
 from autoscaler.lab.controlplane import ControlPlane
 from autoscaler.lab.site import Site
 from tests import summary
-from tests.bench import Bench
+from tests.harness import Harness
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
@@ -38,9 +38,9 @@ def pytest_terminal_summary(terminalreporter):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     report = yield
-    bench = getattr(item, "funcargs", {}).get("lab")
-    if report.failed and bench:
-        for log in sorted(bench.site.plane.workshop.directory.glob(f"{bench.namespace}-*.log")):
+    harness = getattr(item, "funcargs", {}).get("lab")
+    if report.failed and harness:
+        for log in sorted(harness.site.plane.sandbox.directory.glob(f"{harness.namespace}-*.log")):
             report.sections.append((log.name, "\n".join(log.read_text().splitlines()[-60:])))
     return report
 
@@ -53,7 +53,7 @@ async def plane():
 
 @pytest.fixture
 async def lab(plane):
-    async with Site.open(plane, f"site{next(_sites):03}") as site, Bench.open(site) as bench:
-        yield bench
+    async with Site.open(plane, f"site{next(_sites):03}") as site, Harness.open(site) as harness:
+        yield harness
     if hasattr(site.operator, "process"):
         assert "Traceback" not in site.operator.process.output(), site.operator.process.output()

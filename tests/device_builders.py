@@ -3,9 +3,9 @@
 from autoscaler.api.dra import DeviceClass, ResourceClaim, ResourceSlice
 from autoscaler.lab import manifests, pods
 from autoscaler.lab.driver import Driver
-from autoscaler.policy.devices import allocator
 from autoscaler.policy.devices.pools import complete
-from tests.parts import daemon_set
+from autoscaler.waker.policy.dra import allocator
+from tests.manifests import daemon_set
 
 V1 = "resource.k8s.io/v1"
 GPU, MIG, VFIO, NIC = "gpu.nvidia.com", "mig.nvidia.com", "vfio.gpu.nvidia.com", "nic.example.com"

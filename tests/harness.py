@@ -32,7 +32,7 @@ DATA = ROOT / "tests" / "data"
 PLACEMENT_SECONDS = 30
 
 
-class Bench:
+class Harness:
     def __init__(self, site):
         self.site = site
         self.client = site.client
@@ -48,16 +48,16 @@ class Bench:
     @classmethod
     @asynccontextmanager
     async def open(cls, site):
-        bench = cls(site)
+        harness = cls(site)
         nodes = Cache(site.client, Node)
-        nodes.listen(bench.history.append)
+        nodes.listen(harness.history.append)
         watching = asyncio.create_task(nodes.run())
         try:
             await nodes.listed.wait()
-            yield bench
+            yield harness
         finally:
             watching.cancel()
-            await bench.channel.close()
+            await harness.channel.close()
 
     # Setting up.
 
@@ -348,7 +348,9 @@ class Bench:
             await self.says(slot, "Asleep")
 
             async def unlocked(slot=slot):
-                return not any(c.locks for c in await self.all(Claim) if c.slot_name == slot)
+                return not any(
+                    c.has_finalizer for c in await self.all(Claim) if c.slot_name == slot
+                )
 
             await self.until(unlocked, f"the claims of {slot} to let go")
 

@@ -8,7 +8,7 @@ import textwrap
 from pathlib import Path
 
 from autoscaler.api import keys
-from tests.bench import ROOT
+from tests.harness import ROOT
 from tests.programs import must
 
 
@@ -34,7 +34,7 @@ async def shell(commands, lab=None, instead=None, **options):
         plane = lab.site.plane
         programs.insert(1, plane.programs)
         # One for each site, as an example may change the context for the next.
-        if not (home := plane.workshop.directory / f"{lab.namespace}-home").exists():
+        if not (home := plane.sandbox.directory / f"{lab.namespace}-home").exists():
             home.mkdir()
             shutil.copy(plane.kubeconfig, home / "config")
         environment |= {"HOME": str(home), "KUBECONFIG": str(home / "config")}

@@ -7,7 +7,7 @@ from autoscaler.api import keys
 from autoscaler.api.scalars import format_time
 from autoscaler.kube.errors import ApiError
 from autoscaler.lab import manifests
-from tests.parts import daemon_set
+from tests.manifests import daemon_set
 
 
 async def install_longhorn(lab):

@@ -19,7 +19,7 @@ class Relay:
     @asynccontextmanager
     async def open(cls, plane):
         relay = cls(plane.port)
-        port = plane.workshop.free_port()
+        port = plane.sandbox.free_port()
         relay.url = f"https://{HOST}:{port}"
         async with await asyncio.start_server(relay._serve, HOST, port):
             try:

@@ -12,10 +12,10 @@ from autoscaler.api.group import Group
 from autoscaler.api.reasons import ConditionType, EventReason, Reason
 from autoscaler.api.slot import Slot
 from autoscaler.cli.run import run
-from autoscaler.cli.validate import check, documents
-from autoscaler.policy.reserved import OWNERS
-from tests.bench import ROOT
+from autoscaler.policy.reserved_keys import OWNERS
+from autoscaler.validate import check, documents
 from tests.chart.helm import render
+from tests.harness import ROOT
 from tests.manual import blocks, page
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

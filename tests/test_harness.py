@@ -5,8 +5,8 @@ import pytest
 from autoscaler.api import keys
 from autoscaler.api.janitor import RebootNode, TerminateNode
 from autoscaler.lab import manifests
-from tests import bench
-from tests.janitor.desk import request
+from tests import harness
+from tests.janitor.harness import request
 
 EVERY_TAINT = [{"operator": "Exists"}]
 
@@ -23,7 +23,7 @@ EVERY_TAINT = [{"operator": "Exists"}]
     ids=["pinned pod", "bound pod", "claim", "reboot", "terminate"],
 )
 async def test_an_object_that_would_race_the_start_is_named(lab, monkeypatch, early, named):
-    monkeypatch.setattr(bench, "PLACEMENT_SECONDS", 1)
+    monkeypatch.setattr(harness, "PLACEMENT_SECONDS", 1)
     await lab.add("w1")
     await lab.apply(early)
     with pytest.raises(AssertionError, match=f"{named} would race lab.start"):
@@ -32,7 +32,7 @@ async def test_an_object_that_would_race_the_start_is_named(lab, monkeypatch, ea
 
 
 async def test_cluster_autoscaler_may_not_run_before_the_start(lab, monkeypatch):
-    monkeypatch.setattr(bench, "PLACEMENT_SECONDS", 1)
+    monkeypatch.setattr(harness, "PLACEMENT_SECONDS", 1)
     await lab.add("w1")
     await lab.autoscale()
     with pytest.raises(AssertionError, match=r"cluster-autoscaler would race lab\.start"):

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from autoscaler.lab.autoscaler import BINARY_VARIABLE
-from tests.bench import ROOT
+from tests.harness import ROOT
 from tests.programs import run
 
 TESTS = """

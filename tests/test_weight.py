@@ -8,8 +8,8 @@ import pytest
 
 from autoscaler.install import pki
 from autoscaler.runtime import expiry
+from tests.builders import NOW
 from tests.programs import must
-from tests.unit.make import NOW
 
 HEAVY = ["cel_expr_python", "cryptography", "jsonschema", "paramiko", "pyghmi", "requests"]
 
@@ -20,7 +20,7 @@ async def imported(module):
 
 
 async def test_the_operator_imports_nothing_heavy_and_help_hardly_anything():
-    assert (await imported("autoscaler.cli.operator")).isdisjoint([*HEAVY, "kubernetes.client"])
+    assert (await imported("autoscaler.manager")).isdisjoint([*HEAVY, "kubernetes.client"])
     assert (await imported("autoscaler.cli")).isdisjoint([*HEAVY, "pydantic", "grpc", "aiohttp"])
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from autoscaler.api.meta import Json
 from autoscaler.api.scalars import LABEL_KEY
-from autoscaler.policy.reserved import Field, Taken, is_protected_taint, owner_of
+from autoscaler.policy.reserved_keys import Field, Taken, is_protected_taint, owner_of
 from webhooks.findings import Finding, list_at, mapping_at, text_at
 
 MAX_ANNOTATION_BYTES = 256 * 1024

@@ -9,7 +9,7 @@ from autoscaler.api.claim import Direction
 from autoscaler.api.meta import Json
 from autoscaler.api.power import Driver, Http, Power
 from autoscaler.api.slot import UNCOVERED
-from autoscaler.policy import drivers
+from autoscaler.policy import power_drivers
 from webhooks.findings import Finding, Path, at
 from webhooks.powerpods import has_password
 
@@ -40,11 +40,11 @@ def check(slot: Json) -> Iterator[Finding]:
         power = Power.model_validate(at(slot, *_POWER) or {})
     except ValidationError:
         return  # the schema has said what is wrong
-    used = {drivers.cutter(power)}
+    used = {power_drivers.cutter(power)}
     for direction in Direction:
         if at(slot, "spec", field := f"{direction}PodSpec") is not None:
             continue
-        if able := drivers.able(power, direction):
+        if able := power_drivers.able(power, direction):
             used.add(able[0])
         else:
             yield Finding(("spec", field), "this field is required", UNCOVERED[direction])
@@ -54,7 +54,7 @@ def check(slot: Json) -> Iterator[Finding]:
         if driver in given and driver not in used:
             problem = "it is never used, as a pod spec or another driver comes first"
             yield Finding((*_POWER, driver), problem, "remove one of them", warning=True)
-    if power.allow_power_cut and not drivers.cutter(power):
+    if power.allow_power_cut and not power_drivers.cutter(power):
         remedy = "add ipmi, redfish, or http with a cut request"
         yield Finding((*_POWER, "allowPowerCut"), "no driver here can cut", remedy, warning=True)
     if power.http:

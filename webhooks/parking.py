@@ -8,9 +8,9 @@ So the patch adds no label, and leans on nothing that the Node may lack.
 from autoscaler.api import keys
 from autoscaler.api.core import Node
 from autoscaler.api.meta import Json
-from autoscaler.policy import marks
-from autoscaler.runtime.cluster import Cluster
+from autoscaler.policy import node_marks
 from autoscaler.runtime.log import Logger
+from autoscaler.state.cluster import Cluster
 from webhooks import review
 from webhooks.declarations import MAX_ANNOTATION_BYTES, annotation_bytes
 from webhooks.findings import mapping_at, text_at
@@ -25,8 +25,8 @@ def _patch(cluster: Cluster, manifest: Json) -> list[Json]:
     spec = mapping_at(manifest, "spec")
     annotations = mapping_at(manifest, "metadata", "annotations")
     node = Node.model_validate({"metadata": {"annotations": annotations}})
-    closed = marks.close(node, foreign_cordon=bool(spec.get("unschedulable")))
-    annotations = {**closed.annotations, keys.OWNER: marks.owner_of(slot)}
+    closed = node_marks.cordon_and_hide(node, foreign_cordon=bool(spec.get("unschedulable")))
+    annotations = {**closed.annotations, keys.OWNER: node_marks.owner_of(slot)}
     if annotation_bytes(annotations) > MAX_ANNOTATION_BYTES:
         return []
     return [

@@ -14,7 +14,7 @@ from autoscaler.api.scalars import OBJECT_NAME, parse_threshold
 from autoscaler.api.slot import Slot
 from autoscaler.policy import claims, schedules
 from autoscaler.policy.guards import overrides
-from autoscaler.policy.reserved import Taken
+from autoscaler.policy.reserved_keys import Taken
 from webhooks import declarations, drivers, powerpods
 from webhooks.findings import Finding, at, list_at, mapping_at, quoted, text_at
 

@@ -12,7 +12,7 @@ from autoscaler.api.meta import Json
 from autoscaler.runtime import metrics
 from autoscaler.runtime import web as http
 from autoscaler.runtime.address import Address
-from autoscaler.runtime.cluster import Cluster
+from autoscaler.state.cluster import Cluster
 from webhooks import parking, review, validation
 from webhooks.findings import text_at
 
@@ -59,11 +59,11 @@ def _validator(cluster: Cluster) -> Judge:
     if not cluster.config.global_.janitor.enabled:
         return validation.verdict
     from autoscaler.api.janitor import API_VERSION
-    from webhooks import janitor
+    from autoscaler.janitor import admission
 
     async def verdict(cluster: Cluster, request: review.Request) -> Json:
         theirs = text_at(request.object, "apiVersion") == API_VERSION
-        return await (janitor.verdict if theirs else validation.verdict)(cluster, request)
+        return await (admission.verdict if theirs else validation.verdict)(cluster, request)
 
     return verdict
 

@@ -9,7 +9,7 @@ from autoscaler.api.group import Group
 from autoscaler.api.meta import Json
 from autoscaler.api.slot import Slot
 from autoscaler.kube.errors import ApiError
-from autoscaler.runtime.cluster import Cluster
+from autoscaler.state.cluster import Cluster
 from webhooks import review, rules
 from webhooks.findings import Finding, at, list_at, text_at
 

@@ -256,7 +256,7 @@ class Claim(Object):
         if not self.spec.stop:
             return self.live and self.phase is not ClaimPhase.READY
         stopped = self.state.reason in (Reason.POWERED_OFF, Reason.BOOTED_AGAIN)
-        return self.locks and (stopped or not self.final)
+        return self.has_finalizer and (stopped or not self.final)
 
     @property
     def terminated(self) -> bool:
@@ -265,7 +265,7 @@ class Claim(Object):
         return ordered and self.state.reason == Reason.POWERED_OFF
 
     @property
-    def locks(self) -> bool:
+    def has_finalizer(self) -> bool:
         """Our finalizer is the lock on the slot: it stays until the claim's work is done."""
         return keys.CLAIM_FINALIZER in self.metadata.finalizers
 

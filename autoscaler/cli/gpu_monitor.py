@@ -12,7 +12,7 @@ from autoscaler.runtime.address import Address, StartupError
 
 if TYPE_CHECKING:
     from autoscaler.api.config import Config
-    from autoscaler.gpuhealth.source import Source
+    from autoscaler.gpuhealth.monitor.source import Source
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -21,11 +21,11 @@ def _source(config: "Config") -> "Source":
     from autoscaler.api.modules import DcgmMode
 
     if config.global_.dcgm.mode is not DcgmMode.NVML:
-        from autoscaler.gpuhealth.dcgm import DcgmSource
+        from autoscaler.gpuhealth.monitor.dcgm import DcgmSource
 
         return DcgmSource(config.global_.dcgm, config.gpu_monitor)
     with needs_extra("gpu"):
-        from autoscaler.gpuhealth.nvml import NvmlSource
+        from autoscaler.gpuhealth.monitor.nvml import NvmlSource
     return NvmlSource(config.gpu_monitor)
 
 
@@ -33,15 +33,15 @@ def _wait_for_dcgm(config: "Config") -> None:
     import signal
     import sys
 
-    from autoscaler.gpuhealth import gate
-    from autoscaler.gpuhealth.dcgm import DcgmSource
+    from autoscaler.gpuhealth.monitor import startup_gate
+    from autoscaler.gpuhealth.monitor.dcgm import DcgmSource
 
     where, settings = config.global_.dcgm, config.gpu_monitor
     if where.mode.in_process:
         raise StartupError(f"--wait-for-dcgm: global.dcgm.mode {where.mode} has none to wait for")
     # A container's first process ignores a signal that it has no handler for.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
-    gate.wait_for(DcgmSource(where, settings), settings.dcgm_connectivity.startup_gate)
+    startup_gate.wait_for(DcgmSource(where, settings), settings.dcgm_connectivity.startup_gate)
 
 
 @click.command("gpu-monitor", context_settings={"show_default": True})
@@ -84,8 +84,8 @@ def gpu_monitor(
     from functools import partial
 
     from autoscaler.api.scalars import OBJECT_NAME
-    from autoscaler.cli.config import load
     from autoscaler.runtime import log
+    from autoscaler.validate.config import load
 
     try:
         config = load(file)
@@ -99,7 +99,7 @@ def gpu_monitor(
     except StartupError as error:
         raise click.ClickException(str(error)) from error
 
-    from autoscaler.gpuhealth.process import monitor
+    from autoscaler.gpuhealth.monitor.main import monitor
 
     work = partial(
         monitor,

@@ -43,7 +43,7 @@ def certificates(
     caller: tuple[str, str] | None,
 ) -> None:
     """Keep the chart's certificates. What is in order is left alone."""
-    from autoscaler.install.certificates import Keeper
+    from autoscaler.install.certificates import CertificateReconciler
     from autoscaler.runtime.clock import wall_clock
 
     if issue is not None and issue < timedelta(hours=24):
@@ -52,13 +52,13 @@ def certificates(
         raise click.UsageError("there is nothing to do: add --issue, --webhooks or --client")
 
     async def keep(client: "Client") -> None:
-        keeper = Keeper(client, target.namespace, click.echo)
+        reconciler = CertificateReconciler(client, target.namespace, click.echo)
         if issue:
-            await keeper.issue(issue, wall_clock())
+            await reconciler.issue(issue, wall_clock())
         if webhooks:
-            await keeper.trust_webhooks()
+            await reconciler.trust_webhooks()
         if caller:
-            await keeper.supply(*caller)
+            await reconciler.supply(*caller)
 
     target.run(keep, InstallError)
 

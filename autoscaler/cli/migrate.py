@@ -63,7 +63,7 @@ def migrate(
             raise click.UsageError("--cluster takes no PATH and no --in-place: run the two apart")
         import asyncio
 
-        from autoscaler.cli.migrate.cluster import move
+        from autoscaler.migrate.cluster import move
 
         asyncio.run(move(target, release, backup_dir, dry_run))
         return
@@ -77,6 +77,6 @@ def migrate(
         raise click.UsageError("name a PATH, or add --cluster")
     if in_place and Path("-") in paths:
         raise click.UsageError("standard input cannot be rewritten: drop --in-place")
-    from autoscaler.cli.migrate import files
+    from autoscaler.migrate import files
 
     files.migrate(paths, in_place)

@@ -83,10 +83,10 @@ def _by_spec(
     wait: str | None,
     force: bool,
 ) -> None:
-    from autoscaler.power import pod
+    from autoscaler.power import main
 
-    report = pod.run(action, spec, credentials, wait, force)
-    worked = report.outcome in pod.WORKED
+    report = main.run(action, spec, credentials, wait, force)
+    worked = report.outcome in main.WORKED
     click.echo(f"{report.outcome}: {report.message}", err=not worked)
     if file:
         try:
@@ -100,7 +100,8 @@ def _by_spec(
 
 def _by_flags(action: str, host: str, port: int, username: str, password_file: Path | None) -> None:
     with needs_extra("ipmi"):
-        from autoscaler.power import PowerError, ipmi
+        from autoscaler.power import PowerError
+        from autoscaler.power.drivers import ipmi
 
     password = os.environ.get(PASSWORD_VARIABLE)
     if password_file:

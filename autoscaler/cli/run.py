@@ -50,8 +50,8 @@ def run(grpc_insecure: bool, log_level: str, log_format: str, **flags: Any) -> N
     """Run the operator: the cloud provider, the controllers and the webhook."""
     import asyncio
 
-    from autoscaler.cli.operator import Settings, operate
     from autoscaler.kube.errors import ConfigError
+    from autoscaler.manager import Settings, operate
     from autoscaler.runtime import log
 
     settings = Settings(**flags)

@@ -14,8 +14,8 @@ def status(target: options.Target, output: str, watch: bool, devices: bool) -> N
     """Show the groups and slots: their phases, their holds, and what sleep has saved."""
     if devices and watch:
         raise click.UsageError("--devices cannot be watched: leave out --watch")
-    from autoscaler.cli.console import devices as inventory
-    from autoscaler.cli.console import overview
+    from autoscaler.console import devices as inventory
+    from autoscaler.console import status
 
-    show = inventory.show if devices else overview.watch if watch else overview.show
+    show = inventory.show if devices else status.watch if watch else status.show
     target.run(lambda client: show(client, target.namespace, output == "json"))

@@ -9,15 +9,15 @@ import click
 from autoscaler.api.keys import DEFAULT_NAMESPACE
 
 if TYPE_CHECKING:
-    from autoscaler.policy.reserved import Taken
+    from autoscaler.policy.reserved_keys import Taken
 
 
 def _taken(file: Path) -> "Taken":
     """The keys that the modules write. What would stop the operator's start stops this too."""
-    from autoscaler.cli.config import load
-    from autoscaler.policy.reserved import taken_by_modules
+    from autoscaler.policy.reserved_keys import taken_by_modules
     from autoscaler.runtime import log
     from autoscaler.runtime.address import StartupError
+    from autoscaler.validate.config import load
 
     log.configure("warning", as_json=False)
     try:
@@ -52,7 +52,7 @@ def validate(paths: tuple[Path, ...], namespace: str, output: str, config: Path 
 
     A PATH is a file, a directory, or - for standard input. Exits 1 if there are errors.
     """
-    from autoscaler.cli.validate import check, documents, report
+    from autoscaler.validate import check, documents, report
 
     taken = _taken(config) if config else frozenset()
     result = check.everything(documents.read(paths), namespace, taken)

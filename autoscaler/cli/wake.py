@@ -49,7 +49,7 @@ def wake(
     """Wake machines, by making a claim for each."""
     if every == bool(slots):
         raise click.UsageError("name some slots, or else give --all")
-    from autoscaler.cli.console.switch import Switch
+    from autoscaler.console.wake_sleep import Switch
 
     switch = Switch(target.namespace, output == "json", timeout if wait else None)
     target.run(lambda client: switch.wake(client, slots, hold))
@@ -69,7 +69,7 @@ def sleep(
     """Drain machines and shut them down, by deleting their claims."""
     if not slots:
         raise click.UsageError("name a slot")
-    from autoscaler.cli.console.switch import Switch
+    from autoscaler.console.wake_sleep import Switch
 
     switch = Switch(target.namespace, output == "json", timeout if wait else None)
     target.run(lambda client: switch.sleep(client, slots, override_guards))

@@ -15,6 +15,6 @@ def why(target: options.Target, subject: str, output: str) -> None:
 
     A pod is looked for in every namespace, unless its own is given.
     """
-    from autoscaler.cli.console import explain
+    from autoscaler.console import why
 
-    target.run(lambda client: explain.show(client, target.namespace, subject, output == "json"))
+    target.run(lambda client: why.show(client, target.namespace, subject, output == "json"))

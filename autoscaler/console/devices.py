@@ -11,15 +11,15 @@ from autoscaler.api.meta import Json
 from autoscaler.api.reasons import ConditionType
 from autoscaler.api.scalars import amount
 from autoscaler.api.slot import Inventory, Slot
-from autoscaler.cli.console import plain, print_json, table
-from autoscaler.cli.console.snapshot import Snapshot
+from autoscaler.console import plain, print_json, table
+from autoscaler.console.snapshot import Snapshot
 from autoscaler.kube.client import Client
 from autoscaler.kube.objects import list_of
 from autoscaler.policy import inventory
-from autoscaler.policy.conditions import recall
+from autoscaler.policy.conditions import read_condition
 from autoscaler.policy.devices import cards
-from autoscaler.policy.devices.planner import Facts
-from autoscaler.runtime.slices import list_served
+from autoscaler.state.dra_cache import list_served
+from autoscaler.waker.policy.dra.planner import Facts
 
 _COLUMNS = {
     "NODE": "node",
@@ -68,7 +68,7 @@ def rows(slot: Slot) -> Iterator[Json]:
 
 
 def _notes(slot: Slot) -> Iterator[str]:
-    if short := recall(slot.status, ConditionType.DEVICES_MISSING):
+    if short := read_condition(slot.status, ConditionType.DEVICES_MISSING):
         yield f"slot {slot.name}: {short.message}"
     for pool in slot.inventory.device_pools if slot.inventory else ():
         if pool.too_large:

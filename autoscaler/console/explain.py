@@ -11,12 +11,13 @@ from autoscaler.api.meta import Model
 from autoscaler.api.reasons import ConditionType, Reason
 from autoscaler.api.scalars import format_duration, format_time
 from autoscaler.api.slot import SlotPhase
-from autoscaler.policy import fit, silence, waking
-from autoscaler.policy.conditions import recall
-from autoscaler.policy.fit import Demand, Obstacle, Offer
-from autoscaler.policy.pool import Pool
+from autoscaler.policy import silence
+from autoscaler.policy.conditions import read_condition
+from autoscaler.policy.node_group import NodeGroup
+from autoscaler.policy.slot_view import SlotView
 from autoscaler.policy.template import some_of
-from autoscaler.policy.view import SlotView
+from autoscaler.waker.policy import fit, waking
+from autoscaler.waker.policy.fit import CandidateNode, Obstacle, PodRequirements
 
 _ORIGINS: dict[str | None, str] = {
     Call.ADOPT: "it was found running, and adopted",
@@ -43,12 +44,12 @@ def _origin(claim: Claim) -> str:
     return f"{how}{f' at {format_time(asked)}' if asked else ''} (claim {claim.name})"
 
 
-def _kept_on(view: SlotView, pool: Pool, pods: Sequence[Pod]) -> Iterator[str]:
+def _kept_on(view: SlotView, pool: NodeGroup, pods: Sequence[Pod]) -> Iterator[str]:
     """What keeps cluster-autoscaler from asking for a machine's shutdown, holds aside."""
     if working := sorted(f"{p.metadata.namespace}/{p.name}" for p in pods if p.is_workload):
         yield f"it runs {some_of(working)}"
     if pool.group and pool.group.floor >= max(pool.target, 1):
-        window = recall(pool.group.status, ConditionType.SCHEDULED)
+        window = read_condition(pool.group.status, ConditionType.SCHEDULED)
         yield f"its group keeps {pool.group.floor} on" + (f": {window.message}" if window else "")
     if not pool.defined:
         yield f"there is no Group {pool.name}, so cluster-autoscaler leaves it on"
@@ -65,7 +66,7 @@ def _idle(view: SlotView) -> str:
     return f"nothing here keeps it on: cluster-autoscaler ends it once it is idle for {time}"
 
 
-def slot(view: SlotView, pool: Pool, pods: Sequence[Pod]) -> Explanation:
+def slot(view: SlotView, pool: NodeGroup, pods: Sequence[Pod]) -> Explanation:
     name, status = view.slot.name, view.slot.status
     if status is None or (ready := status.condition(ConditionType.READY)) is None:
         return Explanation(summary=f"the operator has not seen slot {name}: check that it runs")
@@ -94,7 +95,7 @@ def slot(view: SlotView, pool: Pool, pods: Sequence[Pod]) -> Explanation:
     return Explanation(summary=f"slot {name} is {state}: {ready.message}", reasons=tuple(reasons))
 
 
-def _with_cause(obstacle: Obstacle, pool: Pool) -> str:
+def _with_cause(obstacle: Obstacle, pool: NodeGroup) -> str:
     if (key := obstacle.label) is None:
         return obstacle.text
     if key in (keys.HOSTNAME, keys.NODE_SLOT, "metadata.name"):
@@ -103,7 +104,7 @@ def _with_cause(obstacle: Obstacle, pool: Pool) -> str:
         return f"{obstacle.text}, and the group has {json.dumps(pool.template.labels[key])}"
     sides: dict[str | None, list[str]] = {}
     for view in pool.members:
-        sides.setdefault(Offer.of_slot(view).labels.get(key), []).append(view.slot.name)
+        sides.setdefault(CandidateNode.of_slot(view).labels.get(key), []).append(view.slot.name)
     if list(sides) == [None]:
         return f"{obstacle.text}, and no slot has that label: declare it in spec.nodeLabels"
     told = "; ".join(
@@ -116,14 +117,16 @@ def _with_cause(obstacle: Obstacle, pool: Pool) -> str:
     )
 
 
-def _group(demand: Demand, pool: Pool, needs_autoscaler: bool) -> GroupVerdict:
+def _group(demand: PodRequirements, pool: NodeGroup, needs_autoscaler: bool) -> GroupVerdict:
     def verdict(can_take: bool, *reasons: str) -> GroupVerdict:
         return GroupVerdict(name=pool.name, can_take=can_take, reasons=reasons)
 
     if not (pool.defined and pool.members):
         return verdict(False, "it has no slots" if pool.defined else "there is no such Group")
-    if found := fit.obstacles(demand, Offer.of_template(pool.template)):
-        unknown = recall(pool.group.status if pool.group else None, ConditionType.SIZE_UNKNOWN)
+    if found := fit.obstacles(demand, CandidateNode.of_template(pool.template)):
+        unknown = read_condition(
+            pool.group.status if pool.group else None, ConditionType.SIZE_UNKNOWN
+        )
         causes = [_with_cause(obstacle, pool) for obstacle in found]
         return verdict(False, *causes, *([unknown.message] if unknown else []))
     if boots := sorted(c.slot_name for c in (*pool.requested_boots, *pool.other_boots)):
@@ -136,15 +139,15 @@ def _group(demand: Demand, pool: Pool, needs_autoscaler: bool) -> GroupVerdict:
     return verdict(False, "it fits, but no slot is free", *busy)
 
 
-def pod(demand: Demand, pools: Sequence[Pool], now: datetime) -> Explanation:
+def pod(demand: PodRequirements, pools: Sequence[NodeGroup], now: datetime) -> Explanation:
     subject = f"pod {demand.pod.full_name}"
-    if excuse := waking.excuse(demand.pod):
+    if excuse := waking.skip_reason(demand.pod):
         on = demand.pod.spec.node_name
         summary = f"{subject} wakes no machine: {excuse}" + (
             f", on {on}" if on not in excuse else ""
         )
         return Explanation(summary=summary)
-    plan = waking.plan(demand, waking.Machines(lambda: pools), now)
+    plan = waking.plan(demand, waking.Candidates(lambda: pools), now)
     # The operator wakes the machine that a pod names by itself.
     needs_autoscaler = not isinstance(plan, waking.Wake | waking.Await)
     groups = tuple(_group(demand, pool, needs_autoscaler) for pool in pools)

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from autoscaler.api.dra import Alternative, ResourceClaim
-from autoscaler.policy import explain, fit, waking
-from autoscaler.policy.devices.allocator import Outcome
-from autoscaler.policy.devices.planner import Facts, Planner
-from autoscaler.policy.explain import Explanation, GroupVerdict
-from autoscaler.policy.fit import Demand, Offer
-from autoscaler.policy.pool import Pool
-from autoscaler.policy.view import SlotView
+from autoscaler.console import explain
+from autoscaler.console.explain import Explanation, GroupVerdict
+from autoscaler.policy.node_group import NodeGroup
+from autoscaler.policy.slot_view import SlotView
+from autoscaler.waker.policy import fit, waking
+from autoscaler.waker.policy.dra.allocator import Outcome
+from autoscaler.waker.policy.dra.planner import Facts, Planner
+from autoscaler.waker.policy.fit import CandidateNode, PodRequirements
 
 
 def _asked(asked: Alternative) -> str:
@@ -19,7 +20,7 @@ def _asked(asked: Alternative) -> str:
     return f"{count} of {asked.device_class_name}" + (f" where {tests}" if tests else "")
 
 
-def _claims(demand: Demand, facts: Facts) -> Iterator[str]:
+def _claims(demand: PodRequirements, facts: Facts) -> Iterator[str]:
     for entry, name in demand.pod.device_claims.items():
         claim = facts.claims.get(name or "")
         if name is None:
@@ -43,9 +44,9 @@ def _claims(demand: Demand, facts: Facts) -> Iterator[str]:
 
 
 def _slot(
-    demand: Demand, claims: Sequence[ResourceClaim], planner: Planner, view: SlotView
+    demand: PodRequirements, claims: Sequence[ResourceClaim], planner: Planner, view: SlotView
 ) -> tuple[bool, str]:
-    offer = Offer.of_slot(view)
+    offer = CandidateNode.of_slot(view)
     if found := fit.obstacles(demand, offer, unknown_fits=True):
         return False, found[0].text
     if (verdict := planner.verdict(claims, view, offer)).outcome is not Outcome.FITS:
@@ -57,11 +58,13 @@ def _slot(
     return True, "it has the devices"
 
 
-def pod(demand: Demand, facts: Facts, pools: Sequence[Pool], now: datetime) -> Explanation:
+def pod(
+    demand: PodRequirements, facts: Facts, pools: Sequence[NodeGroup], now: datetime
+) -> Explanation:
     said = (f"the scheduler says: {c.message}" for c in demand.pod.status.conditions if c.message)
     reasons = (*_claims(demand, facts), *said)
-    planner = Planner(facts, waking.Machines(lambda: pools).slots, now)
-    if waking.excuse(demand.pod):
+    planner = Planner(facts, waking.Candidates(lambda: pools).slots, now)
+    if waking.skip_reason(demand.pod):
         return explain.pod(demand, pools, now).but(reasons=reasons)
     subject = f"pod {demand.pod.full_name}"
     if (claims := planner.claims_of(demand.pod)) is None:

@@ -13,8 +13,8 @@ from autoscaler.api.core import Node
 from autoscaler.api.group import Group
 from autoscaler.api.slot import Slot
 from autoscaler.kube.client import Client
-from autoscaler.policy.pool import Pool
-from autoscaler.policy.view import SlotView
+from autoscaler.policy.node_group import NodeGroup
+from autoscaler.policy.slot_view import SlotView
 from autoscaler.runtime import log
 from autoscaler.runtime.cache import Cache
 
@@ -72,11 +72,13 @@ class Snapshot:
         claims = tuple(c for c in self._claims_by_slot[slot.name] if c.is_for(slot.metadata.uid))
         return SlotView(slot, self.groups.get(slot.group), self._nodes.get(slot.node_name), claims)
 
-    def pools(self) -> list[Pool]:
+    def node_groups(self) -> list[NodeGroup]:
         slots = sorted(self.slots, key=lambda slot: slot.name)
         names = sorted({*(slot.group for slot in slots), *(group.name for group in self.groups)})
         return [
-            Pool(name, self.groups.get(name), tuple(self.view(s) for s in slots if s.group == name))
+            NodeGroup(
+                name, self.groups.get(name), tuple(self.view(s) for s in slots if s.group == name)
+            )
             for name in names
         ]
 

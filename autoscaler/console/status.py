@@ -10,11 +10,11 @@ from autoscaler.api.meta import Json
 from autoscaler.api.reasons import ConditionType
 from autoscaler.api.scalars import format_time
 from autoscaler.api.slot import PowerState, Slot
-from autoscaler.cli.console import plain, print_json, table
-from autoscaler.cli.console.snapshot import Snapshot
+from autoscaler.console import plain, print_json, table
+from autoscaler.console.snapshot import Snapshot
 from autoscaler.kube.client import Client
-from autoscaler.policy.conditions import recall
-from autoscaler.policy.pool import Pool
+from autoscaler.policy.conditions import read_condition
+from autoscaler.policy.node_group import NodeGroup
 from autoscaler.policy.savings import Saved, saved
 from autoscaler.runtime.clock import wall_clock
 
@@ -31,7 +31,9 @@ def _savings(slots: list[Slot], now: datetime) -> Json:
 
 def describe(slot: Slot, now: datetime) -> Json:
     status = slot.status
-    ready, held = (recall(status, type_) for type_ in (ConditionType.READY, ConditionType.HELD))
+    ready, held = (
+        read_condition(status, type_) for type_ in (ConditionType.READY, ConditionType.HELD)
+    )
     since = status.last_transition_time if status else None
     return {
         "name": slot.name,
@@ -48,7 +50,7 @@ def describe(slot: Slot, now: datetime) -> Json:
     }
 
 
-def _group(pool: Pool, now: datetime) -> Json:
+def _group(pool: NodeGroup, now: datetime) -> Json:
     slots, group = [view.slot for view in pool.members], pool.group
     status = group.status if group else None
     notes = (
@@ -65,7 +67,7 @@ def _group(pool: Pool, now: datetime) -> Json:
     }
 
 
-def overview(pools: list[Pool], now: datetime) -> Json:
+def overview(pools: list[NodeGroup], now: datetime) -> Json:
     slots = [view.slot for pool in pools for view in pool.members]
     return {
         "groups": [_group(pool, now) for pool in pools],
@@ -124,7 +126,7 @@ def _print(snapshot: Snapshot, found: Json, now: datetime) -> None:
 
 async def show(client: Client, namespace: str, as_json: bool) -> None:
     async with Snapshot.open(client, namespace) as snapshot:
-        found = overview(snapshot.pools(), now := wall_clock())
+        found = overview(snapshot.node_groups(), now := wall_clock())
         if as_json:
             print_json(found)
         else:
@@ -138,7 +140,7 @@ async def watch(client: Client, namespace: str, as_json: bool) -> None:
     async with Snapshot.open(client, namespace) as snapshot:
         while True:
             # As of a fixed time, since savings that only grow with it are no news.
-            state = overview(pools := snapshot.pools(), began), snapshot.problem
+            state = overview(pools := snapshot.node_groups(), began), snapshot.problem
             if redraw or state != shown:
                 shown, found = state, overview(pools, now := wall_clock())
                 if as_json:

@@ -14,14 +14,15 @@ from autoscaler.api.config import ALL_GUARDS
 from autoscaler.api.reasons import ConditionType, Reason
 from autoscaler.api.scalars import format_duration, format_time
 from autoscaler.api.slot import Health, Slot, SlotPhase
-from autoscaler.cli.console import overview, plain, print_json
-from autoscaler.cli.console.snapshot import Snapshot
+from autoscaler.console import plain, print_json
+from autoscaler.console import status as status_command
+from autoscaler.console.snapshot import Snapshot
 from autoscaler.kube import objects
 from autoscaler.kube.client import Client
 from autoscaler.kube.errors import ApiError, ConflictError, NotFoundError
 from autoscaler.policy import claims
-from autoscaler.policy.conditions import recall
-from autoscaler.policy.view import SlotView
+from autoscaler.policy.conditions import read_condition
+from autoscaler.policy.slot_view import SlotView
 from autoscaler.runtime.clock import wall_clock
 
 # These keep cluster-autoscaler away, and not a person.
@@ -45,7 +46,7 @@ def waking(view: SlotView, name: str | None) -> Progress:
     last = view.last_claim
     shown = last is not None and (last.name, last.phase) == (name, ClaimPhase.READY)
     return Progress(
-        claim.message or overview.UNSEEN, done=shown and claim.phase is ClaimPhase.READY
+        claim.message or status_command.UNSEEN, done=shown and claim.phase is ClaimPhase.READY
     )
 
 
@@ -53,10 +54,10 @@ def sleeping(view: SlotView, name: str | None) -> Progress:
     """The claim goes with its last word, and the slot's status keeps that."""
     status, last = view.slot.status, view.last_claim
     if claim := next((claim for claim in view.claims if claim.name == name), None):
-        return Progress(claim.message or overview.UNSEEN)
-    ready = recall(status, ConditionType.READY)
+        return Progress(claim.message or status_command.UNSEEN)
+    ready = read_condition(status, ConditionType.READY)
     if status is None or ready is None:
-        return Progress(overview.UNSEEN)
+        return Progress(status_command.UNSEEN)
     if status.phase is SlotPhase.OFF:
         lost = status.health is Health.LOST and name is not None
         return Progress(f"{'lost' if lost else 'off'}: {ready.message}", done=not lost, failed=lost)
@@ -113,14 +114,14 @@ class Switch:
         else:
             claim = claims.new_claim(view, Request(), now, snapshot.claims.get, until, by=by)
             # The finalizer is the operator's to add: it may not be there to take it off.
-            manifest = claims.unlocked(claim).manifest()
+            manifest = claims.without_finalizer(claim).manifest()
             snapshot.claims.remember(
                 await client.create(Claim.resource.path(self._namespace), manifest)
             )
         held = until and until > now and f"until {format_time(until)}"
         self._say(view.slot.name, f"claim {claim.name} wants it on {held or 'until it is idle'}")
         for closed in (ConditionType.CORDONED, ConditionType.GPU_UNHEALTHY):
-            if why := recall(view.slot.status, closed):
+            if why := read_condition(view.slot.status, closed):
                 self._say(view.slot.name, f"it will take no pods: {why.message}")
         return claim.name
 
@@ -129,7 +130,7 @@ class Switch:
             slots = [snapshot.find(name) for name in names]
             for slot in slots:
                 _check_no_maintenance(slot)
-                held = recall(slot.status, ConditionType.HELD)
+                held = read_condition(slot.status, ConditionType.HELD)
                 if held and held.reason not in _SOFT_HOLDS and not override_guards:
                     raise click.ClickException(
                         plain(f"slot {slot.name} stays on: {held.message}: ")
@@ -137,7 +138,7 @@ class Switch:
                     )
                 if slot.status is None or (held and not snapshot.view(slot).acting_claim):
                     raise click.ClickException(
-                        f"slot {slot.name} has no claim to delete, as {overview.UNSEEN}: "
+                        f"slot {slot.name} has no claim to delete, as {status_command.UNSEEN}: "
                         "check that the operator runs"
                     )
             await self._each(
@@ -194,7 +195,9 @@ class Switch:
                         await snapshot.change()
         if self._as_json:
             now = wall_clock()
-            print_json([{**overview.describe(view(n).slot, now), "claim": made[n]} for n in made])
+            print_json(
+                [{**status_command.describe(view(n).slot, now), "claim": made[n]} for n in made]
+            )
         if self._patience is not None:
             _conclude(made, seen, self._patience)
 
@@ -212,7 +215,7 @@ def _conclude(made: dict[str, str | None], seen: dict[str, Progress], patience: 
             else f"; that is after {format_duration(patience)}, and it goes on"
         )
         for name in made
-        if not (progress := seen.get(name, Progress(overview.UNSEEN))).done
+        if not (progress := seen.get(name, Progress(status_command.UNSEEN))).done
     ]
     if faults:
         raise click.ClickException("\n".join(faults))

@@ -4,15 +4,13 @@ import click
 
 from autoscaler.api.core import Pod
 from autoscaler.api.scheduling import PendingPod
-from autoscaler.cli.console import devices, plain, print_json
-from autoscaler.cli.console.snapshot import Snapshot
+from autoscaler.console import devices, explain, explain_devices, plain, print_json
+from autoscaler.console.snapshot import Snapshot
 from autoscaler.kube.client import Client
 from autoscaler.kube.errors import ApiError
 from autoscaler.kube.objects import list_of
-from autoscaler.policy import explain
-from autoscaler.policy.devices import explain as explain_devices
 from autoscaler.runtime.clock import wall_clock
-from autoscaler.runtime.volumes import demand_of
+from autoscaler.waker.volumes import read_requirements
 
 _FORMS = "write a slot's name, pod/NAME or pod/NAMESPACE/NAME"
 _FORBIDDEN = 403
@@ -45,15 +43,15 @@ async def show(client: Client, namespace: str, subject: str, as_json: bool) -> N
         raise click.UsageError(f"cannot explain {subject!r}: {_FORMS}")
     async with Snapshot.open(client, namespace, with_nodes=True) as snapshot:
         if about_pod:
-            demand = await demand_of(client, await _find_pod(client, words[1:]))
+            demand = await read_requirements(client, await _find_pod(client, words[1:]))
             if demand.pod.device_claims:
                 facts = await devices.facts(client)
-                told = explain_devices.pod(demand, facts, snapshot.pools(), wall_clock())
+                told = explain_devices.pod(demand, facts, snapshot.node_groups(), wall_clock())
             else:
-                told = explain.pod(demand, snapshot.pools(), wall_clock())
+                told = explain.pod(demand, snapshot.node_groups(), wall_clock())
         else:
             slot = snapshot.find(name)
-            (pool,) = (pool for pool in snapshot.pools() if pool.name == slot.group)
+            (pool,) = (pool for pool in snapshot.node_groups() if pool.name == slot.group)
             there = {"fieldSelector": f"spec.nodeName={slot.node_name}"}
             told = explain.slot(snapshot.view(slot), pool, await list_of(client, Pod, query=there))
     if as_json:

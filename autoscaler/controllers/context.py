@@ -15,30 +15,30 @@ from autoscaler.api.gpu import WELL, GpuHealth
 from autoscaler.api.reasons import ConditionType, Reason
 from autoscaler.api.slot import Slot
 from autoscaler.controllers import events, metrics
-from autoscaler.controllers.timing import Pass
 from autoscaler.kube.errors import ConflictError
 from autoscaler.policy import claims
-from autoscaler.policy.conditions import Why, recall
+from autoscaler.policy.conditions import StatusReason, read_condition
 from autoscaler.policy.slot_status import slot_status
-from autoscaler.runtime.cluster import Cluster
-from autoscaler.runtime.events import Notice
+from autoscaler.runtime.events import EventMessage
+from autoscaler.runtime.reconcile import ReconcileContext
+from autoscaler.state.cluster import Cluster
 
 
-class Machine(Pass):
+class SlotContext(ReconcileContext):
     def __init__(self, cluster: Cluster, slot: Slot) -> None:
         super().__init__(cluster.clock())
         self.cluster = cluster
         self.view = cluster.guarded_view(slot)
-        self.unwritten = recall(slot.status, ConditionType.DECLARED_KEYS_UNWRITTEN)
+        self.unwritten = read_condition(slot.status, ConditionType.DECLARED_KEYS_UNWRITTEN)
         # Like the above it stands until a pass shows otherwise, or the status would flap.
-        ready = recall(slot.status, ConditionType.READY)
+        ready = read_condition(slot.status, ConditionType.READY)
         self.fault = ready if ready and ready.reason == Reason.REQUEST_REFUSED else None
 
     @property
     def node_name(self) -> str:
         return self.view.slot.node_name
 
-    def announce(self, notice: Notice, *about: Claim) -> None:
+    def emit_event(self, notice: EventMessage, *about: Claim) -> None:
         """The slot gets every Event, as a claim is gone when its story is most wanted."""
         self.cluster.events.publish(notice, self.view.slot, *about)
 
@@ -62,8 +62,8 @@ class Machine(Pass):
         )
         if slot is None or slot.spec != self.view.slot.spec:
             raise ConflictError(409, "the slot has changed")
-        holds = await cluster.guards.fresh_holds(name, node, pods, self.now)
-        self.view = replace(self.view, holds=holds)
+        holds = await cluster.guards.fresh_guard_holds(name, node, pods, self.now)
+        self.view = replace(self.view, guard_holds=holds)
         return pods
 
     def silent_since(self, claim: Claim) -> datetime | None:
@@ -85,19 +85,19 @@ class Machine(Pass):
     async def new_claim(self, call: str, **options: Any) -> None:
         self._keep(await self.cluster.claim(self.view, Request(call=call), **options))
 
-    async def amend(self, claim: Claim, wanted: Claim) -> Claim:
+    async def update_claim(self, claim: Claim, wanted: Claim) -> Claim:
         return self._keep(await self.cluster.update(claim, wanted))
 
-    async def lock(self, claim: Claim) -> Claim:
-        return await self.amend(claim, claims.attach(claim, self.view.slot))
+    async def add_finalizer(self, claim: Claim) -> Claim:
+        return await self.update_claim(claim, claims.attach(claim, self.view.slot))
 
-    async def unlock(self, claim: Claim) -> None:
+    async def remove_finalizer(self, claim: Claim) -> None:
         await self.write_status()
-        await self.cluster.update(claim, claims.unlocked(claim))
+        await self.cluster.update(claim, claims.without_finalizer(claim))
         # The reply to dropping a deleted claim's last finalizer still shows that finalizer.
-        self._keep(claims.unlocked(claim))
+        self._keep(claims.without_finalizer(claim))
 
-    async def report(self, claim: Claim, why: Why, **changes: Any) -> Claim:
+    async def report(self, claim: Claim, why: StatusReason, **changes: Any) -> Claim:
         """Write the claim's status: these changes, and what it waits for."""
         wanted = claims.reported(
             claim, why, self.now, silent_since=self.silent_since(claim), **changes
@@ -105,12 +105,12 @@ class Machine(Pass):
         written = self._keep(await self.cluster.update(claim, wanted, "status"))
         metrics.claim_written(self.view.slot.group, claim, written)
         if claim.status is None:
-            self.announce(events.claim_created(claim), claim)
+            self.emit_event(events.claim_created(claim), claim)
         return written
 
-    async def end(self, claim: Claim, phase: ClaimPhase, why: Why, **changes: Any) -> None:
+    async def end(self, claim: Claim, phase: ClaimPhase, why: StatusReason, **changes: Any) -> None:
         claim = await self.report(claim, why, phase=phase, finished_at=self.now, **changes)
-        self.announce(events.claim_ended(claim), claim)
+        self.emit_event(events.claim_ended(claim), claim)
 
     # The slot.
 
@@ -128,12 +128,12 @@ class Machine(Pass):
         for moment in (
             status.set_aside.until if status.set_aside else None,
             live.spec.hold_until if live else None,
-            *(hold.until for hold in self.view.holds),
+            *(hold.until for hold in self.view.guard_holds),
         ):
             self.has_come(moment or self.now)
         for type_, notice in (
             (ConditionType.CAPACITY_MISMATCH, events.node_capacity_mismatch),
             (ConditionType.DEVICES_MISSING, events.fewer_devices),
         ):
-            if (why := recall(status, type_)) and why != recall(slot.status, type_):
-                self.announce(notice(why))
+            if (why := read_condition(status, type_)) and why != read_condition(slot.status, type_):
+                self.emit_event(notice(why))

@@ -7,38 +7,38 @@ from autoscaler.api.claim import Claim, ClaimPhase, Direction
 from autoscaler.api.reasons import EventReason, Reason
 from autoscaler.api.scalars import format_time
 from autoscaler.api.slot import Slot
-from autoscaler.policy.conditions import Why
-from autoscaler.policy.reserved import Field, Taken, owner_of
-from autoscaler.runtime.events import Notice
+from autoscaler.policy.conditions import StatusReason
+from autoscaler.policy.reserved_keys import Field, Taken, owner_of
+from autoscaler.runtime.events import EventMessage
 
 
-def claim_created(claim: Claim) -> Notice:
+def claim_created(claim: Claim) -> EventMessage:
     by = claim.spec.requested_by or "hand"
     call = f" ({claim.call})" if claim.call else ""
-    return Notice(EventReason.CLAIM_CREATED, f"claim {claim.name} was made by {by}{call}")
+    return EventMessage(EventReason.CLAIM_CREATED, f"claim {claim.name} was made by {by}{call}")
 
 
-def claim_booting(claim: Claim, deadline: datetime) -> Notice:
+def claim_booting(claim: Claim, deadline: datetime) -> EventMessage:
     message = f"claim {claim.name}: powering on; the kubelet has until {format_time(deadline)}"
-    return Notice(EventReason.CLAIM_BOOTING, message)
+    return EventMessage(EventReason.CLAIM_BOOTING, message)
 
 
-def kubelet_returned(node: str) -> Notice:
-    return Notice(EventReason.KUBELET_RETURNED, f"node {node} reports, and enters the gate")
+def kubelet_returned(node: str) -> EventMessage:
+    return EventMessage(EventReason.KUBELET_RETURNED, f"node {node} reports, and enters the gate")
 
 
-def claim_ready(claim: Claim) -> Notice:
-    return Notice(EventReason.CLAIM_READY, f"claim {claim.name}: {claim.message}")
+def claim_ready(claim: Claim) -> EventMessage:
+    return EventMessage(EventReason.CLAIM_READY, f"claim {claim.name}: {claim.message}")
 
 
-def claim_released(claim: Claim) -> Notice:
+def claim_released(claim: Claim) -> EventMessage:
     message = f"claim {claim.name} was deleted: draining the node, then powering off"
     if stop := claim.stop:
         message = f"claim {claim.name}: powering off to {stop.action.lower()}, for {stop.by}"
-    return Notice(EventReason.CLAIM_RELEASED, message)
+    return EventMessage(EventReason.CLAIM_RELEASED, message)
 
 
-def claim_ended(claim: Claim) -> Notice:
+def claim_ended(claim: Claim) -> EventMessage:
     failed = claim.phase is ClaimPhase.FAILED
     special: dict[str | None, EventReason] = {
         Reason.CANCELLED: EventReason.CLAIM_CANCELLED,
@@ -47,75 +47,77 @@ def claim_ended(claim: Claim) -> Notice:
     }
     usual = EventReason.CLAIM_FAILED if failed else EventReason.CLAIM_COMPLETED
     message = f"claim {claim.name}: {claim.state.reason}: {claim.message}"
-    return Notice(special.get(claim.state.reason, usual), message, warning=failed)
+    return EventMessage(special.get(claim.state.reason, usual), message, warning=failed)
 
 
-def power_job_created(direction: Direction, job: str) -> Notice:
-    return Notice(EventReason.POWER_JOB_CREATED, f"running the {direction} pod as Job {job}")
+def power_job_created(direction: Direction, job: str) -> EventMessage:
+    return EventMessage(EventReason.POWER_JOB_CREATED, f"running the {direction} pod as Job {job}")
 
 
-def power_pod_blocked(why: Why) -> Notice:
-    return Notice(EventReason.POWER_POD_BLOCKED, why.message, warning=True)
+def power_pod_blocked(why: StatusReason) -> EventMessage:
+    return EventMessage(EventReason.POWER_POD_BLOCKED, why.message, warning=True)
 
 
-def button_requested(why: Why) -> Notice:
-    return Notice(EventReason.BUTTON_REQUESTED, why.message, warning=True)
+def button_requested(why: StatusReason) -> EventMessage:
+    return EventMessage(EventReason.BUTTON_REQUESTED, why.message, warning=True)
 
 
-def cutting_power(node: str, after: str) -> Notice:
-    return Notice(EventReason.CUTTING_POWER, f"{after}; cutting the power of {node}, as it allows")
+def cutting_power(node: str, after: str) -> EventMessage:
+    return EventMessage(
+        EventReason.CUTTING_POWER, f"{after}; cutting the power of {node}, as it allows"
+    )
 
 
-def waking_machine(slot: Slot) -> Notice:
+def waking_machine(slot: Slot) -> EventMessage:
     message = f"waiting for slot {slot.name} (node {slot.node_name}), which is being woken"
-    return Notice(EventReason.WAKING_MACHINE, message)
+    return EventMessage(EventReason.WAKING_MACHINE, message)
 
 
-def machine_not_woken(message: str) -> Notice:
-    return Notice(EventReason.MACHINE_NOT_WOKEN, message, warning=True)
+def machine_not_woken(message: str) -> EventMessage:
+    return EventMessage(EventReason.MACHINE_NOT_WOKEN, message, warning=True)
 
 
-def readiness_gate_timeout(node: str, blocker: Why) -> Notice:
+def readiness_gate_timeout(node: str, blocker: StatusReason) -> EventMessage:
     message = f"node {node} is released at the gate's deadline, still {blocker.message}"
-    return Notice(EventReason.READINESS_GATE_TIMEOUT, message, warning=True)
+    return EventMessage(EventReason.READINESS_GATE_TIMEOUT, message, warning=True)
 
 
-def fewer_devices(why: Why) -> Notice:
-    return Notice(EventReason.FEWER_DEVICES, why.message, warning=True)
+def fewer_devices(why: StatusReason) -> EventMessage:
+    return EventMessage(EventReason.FEWER_DEVICES, why.message, warning=True)
 
 
-def node_parked(node: str) -> Notice:
-    return Notice(EventReason.NODE_PARKED, f"node {node} is parked while its machine is off")
+def node_parked(node: str) -> EventMessage:
+    return EventMessage(EventReason.NODE_PARKED, f"node {node} is parked while its machine is off")
 
 
-def node_deleted(node: str, by: str) -> Notice:
-    return Notice(EventReason.NODE_DELETED, f"node {node} is deleted, as {by} asks")
+def node_deleted(node: str, by: str) -> EventMessage:
+    return EventMessage(EventReason.NODE_DELETED, f"node {node} is deleted, as {by} asks")
 
 
-def node_labels_applied(node: str, summary: str) -> Notice:
-    return Notice(EventReason.NODE_LABELS_APPLIED, f"node {node}: {summary}")
+def node_labels_applied(node: str, summary: str) -> EventMessage:
+    return EventMessage(EventReason.NODE_LABELS_APPLIED, f"node {node}: {summary}")
 
 
-def declared_node_labels_unwritten(why: Why) -> Notice:
-    return Notice(EventReason.DECLARED_NODE_LABELS_UNWRITTEN, why.message, warning=True)
+def declared_node_labels_unwritten(why: StatusReason) -> EventMessage:
+    return EventMessage(EventReason.DECLARED_NODE_LABELS_UNWRITTEN, why.message, warning=True)
 
 
-def skipped_reserved_keys(node: str, skipped: Iterable[str], taken: Taken) -> Notice:
+def skipped_reserved_keys(node: str, skipped: Iterable[str], taken: Taken) -> EventMessage:
     def owner(key: str) -> str | None:
         return owner_of(Field.LABELS, key, taken) or owner_of(Field.ANNOTATIONS, key, taken)
 
     listed = "; ".join(f"{key} belongs to {owner(key)}" for key in sorted(skipped))
     message = f"node {node}: reserved keys are not written, remove them from the slot: {listed}"
-    return Notice(EventReason.SKIPPED_RESERVED_NODE_LABEL_KEY, message, warning=True)
+    return EventMessage(EventReason.SKIPPED_RESERVED_NODE_LABEL_KEY, message, warning=True)
 
 
-def skipped_protected_taints(node: str, skipped: Iterable[str]) -> Notice:
+def skipped_protected_taints(node: str, skipped: Iterable[str]) -> EventMessage:
     message = (
         f"node {node}: taints that others set and clear are not written, "
         f"remove them from spec.nodeTaints: {', '.join(sorted(skipped))}"
     )
-    return Notice(EventReason.SKIPPED_PROTECTED_TAINT_KEY, message, warning=True)
+    return EventMessage(EventReason.SKIPPED_PROTECTED_TAINT_KEY, message, warning=True)
 
 
-def node_capacity_mismatch(why: Why) -> Notice:
-    return Notice(EventReason.NODE_CAPACITY_MISMATCH, why.message, warning=True)
+def node_capacity_mismatch(why: StatusReason) -> EventMessage:
+    return EventMessage(EventReason.NODE_CAPACITY_MISMATCH, why.message, warning=True)

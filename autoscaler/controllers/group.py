@@ -4,12 +4,12 @@ import asyncio
 from datetime import timedelta
 
 from autoscaler.api.core import Pod
-from autoscaler.controllers.timing import RESYNC
-from autoscaler.policy import marks, schedules, silence
+from autoscaler.policy import node_marks, schedules, silence
 from autoscaler.policy.group_status import group_status
-from autoscaler.runtime.calls import CallTracker
-from autoscaler.runtime.cluster import Cluster
 from autoscaler.runtime.queue import WorkQueue
+from autoscaler.runtime.reconcile import RESYNC
+from autoscaler.state.calls import CallTracker
+from autoscaler.state.cluster import Cluster
 
 
 class GroupController:
@@ -17,7 +17,7 @@ class GroupController:
         self._cluster = cluster
         self._calls = calls
         self._queue = WorkQueue("group", self.reconcile, workers=1, gather=0.25)
-        cluster.on_pool_change(self._queue.add)
+        cluster.on_group_change(self._queue.add)
         cluster.pods.listen(self._pod_changed)
 
     async def run(self) -> None:
@@ -39,13 +39,13 @@ class GroupController:
         cluster = self._cluster
         if (group := cluster.groups.get(name)) is None:
             return None
-        pool = cluster.pool(name)
+        pool = cluster.node_group(name)
         sleepers = [view.node for view in pool.members if view.node and view.asleep]
         staying = [
             pod
             for node in sleepers
             for pod in cluster.pods_by_node[node.name]
-            if marks.would_come_back(pod, node)
+            if node_marks.would_come_back(pod, node)
         ]
         now = cluster.clock()
         window, change = schedules.evaluate(group.spec.schedules, now)

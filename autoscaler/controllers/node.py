@@ -6,26 +6,29 @@ from autoscaler.api import keys
 from autoscaler.api.core import Node
 from autoscaler.api.reasons import Reason
 from autoscaler.controllers import events, metrics
-from autoscaler.controllers.machine import Machine
+from autoscaler.controllers.context import SlotContext
 from autoscaler.kube.errors import ApiError, ConflictError, NotFoundError
-from autoscaler.policy import declared, marks
-from autoscaler.policy.conditions import Why
-from autoscaler.policy.draft import read_record
-from autoscaler.policy.view import SlotView
+from autoscaler.policy import node_marks, node_metadata
+from autoscaler.policy.conditions import StatusReason
+from autoscaler.policy.node_editor import read_record
+from autoscaler.policy.slot_view import SlotView
 
 _RETRY = timedelta(seconds=5)
 
 
-async def tend(m: Machine) -> None:
-    if (node := m.view.node) is None:
-        m.unwritten = None
+async def sync_node(ctx: SlotContext) -> None:
+    if (node := ctx.view.node) is None:
+        ctx.unwritten = None
         return
-    if _arrived_unprotected(m.view, node, m.now):
-        node = marks.close(node, m.view.foreign_cordon)
-    node = marks.hold(marks.identify(node, m.view.slot), held=m.view.hold(m.now) is not None)
-    node = marks.fence(node, m.view.slot.gpu_health, m.view.foreign_cordon)
+    if _arrived_unprotected(ctx.view, node, ctx.now):
+        node = node_marks.cordon_and_hide(node, ctx.view.foreign_cordon)
+    node = node_marks.set_scale_down_disabled(
+        node_marks.identify(node, ctx.view.slot),
+        held=ctx.view.scale_down_blocker(ctx.now) is not None,
+    )
+    node = node_marks.cordon_for_gpu_fault(node, ctx.view.slot.gpu_health, ctx.view.foreign_cordon)
     # Two writes, so that a refused declaration cannot keep our own marks off the Node.
-    await _write_declaration(m, await m.edit_node(node))
+    await _write_declaration(ctx, await ctx.edit_node(node))
 
 
 def _arrived_unprotected(view: SlotView, node: Node, now: datetime) -> bool:
@@ -40,45 +43,45 @@ def _arrived_unprotected(view: SlotView, node: Node, now: datetime) -> bool:
     return born > slot_born and now < born + view.settings.readiness_gate_timeout
 
 
-async def _write_declaration(m: Machine, node: Node) -> None:
-    wanted = m.view.declaration
-    plan = declared.plan(node, wanted)
+async def _write_declaration(ctx: SlotContext, node: Node) -> None:
+    wanted = ctx.view.declaration
+    plan = node_metadata.plan(node, wanted)
     try:
-        await m.edit_node(plan.node)
+        await ctx.edit_node(plan.node)
     except (ConflictError, NotFoundError):
         raise
     except ApiError as error:
-        metrics.label_write(m.view.slot.group, refused=True)
+        metrics.label_write(ctx.view.slot.group, refused=True)
         message = f"node {node.name}: cannot write {plan.summary or 'the records'}: {error}"
-        why = Why(Reason.DECLARED_NODE_LABELS_UNWRITTEN, message[:1024])
-        if why != m.unwritten:
-            m.unwritten = why
-            await m.write_status()
-            m.announce(events.declared_node_labels_unwritten(why))
-        m.look_again(_RETRY)
+        why = StatusReason(Reason.DECLARED_NODE_LABELS_UNWRITTEN, message[:1024])
+        if why != ctx.unwritten:
+            ctx.unwritten = why
+            await ctx.write_status()
+            ctx.emit_event(events.declared_node_labels_unwritten(why))
+        ctx.requeue_after(_RETRY)
         return
-    m.unwritten = None
+    ctx.unwritten = None
     if plan.summary:
-        metrics.label_write(m.view.slot.group, refused=False)
-        m.announce(events.node_labels_applied(node.name, plan.summary))
+        metrics.label_write(ctx.view.slot.group, refused=False)
+        ctx.emit_event(events.node_labels_applied(node.name, plan.summary))
     if wanted.skipped_keys and wanted.skipped_keys != read_record(node, keys.SKIPPED_KEYS):
-        m.announce(events.skipped_reserved_keys(node.name, wanted.skipped_keys, wanted.taken))
+        ctx.emit_event(events.skipped_reserved_keys(node.name, wanted.skipped_keys, wanted.taken))
     if wanted.skipped_taints and wanted.skipped_taints != read_record(node, keys.SKIPPED_TAINTS):
-        m.announce(events.skipped_protected_taints(node.name, wanted.skipped_taints))
+        ctx.emit_event(events.skipped_protected_taints(node.name, wanted.skipped_taints))
 
 
-async def park(m: Machine) -> None:
+async def park(ctx: SlotContext) -> None:
     """Park the Node of a machine that is off."""
-    if (before := m.view.node) is None:
+    if (before := ctx.view.node) is None:
         return
-    pods = m.cluster.pods_by_node[before.name]
+    pods = ctx.cluster.pods_by_node[before.name]
     empty = not any(pod.is_workload for pod in pods)
-    node = await m.edit_node(marks.park(before, m.view.foreign_cordon, empty, m.now))
-    if not marks.is_asleep(node):
+    node = await ctx.edit_node(node_marks.park(before, ctx.view.foreign_cordon, empty, ctx.now))
+    if not node_marks.is_asleep(node):
         return
-    if not marks.is_asleep(before):
-        m.announce(events.node_parked(node.name))
+    if not node_marks.is_asleep(before):
+        ctx.emit_event(events.node_parked(node.name))
     # With no kubelet to confirm their end, these would block their DaemonSets' rollouts.
     for pod in pods:
-        if pod.daemon_set and not marks.would_come_back(pod, node):
-            await m.cluster.delete(pod, gracePeriodSeconds=0)
+        if pod.daemon_set and not node_marks.would_come_back(pod, node):
+            await ctx.cluster.delete(pod, gracePeriodSeconds=0)

@@ -9,10 +9,10 @@ from autoscaler.api.core import CRDS, NAMESPACES, Node
 from autoscaler.api.group import Group, GroupSpec
 from autoscaler.api.reasons import Reason
 from autoscaler.api.slot import Slot
-from autoscaler.policy import claims, declared, marks
-from autoscaler.policy.conditions import Why
-from autoscaler.runtime.cluster import Cluster
+from autoscaler.policy import claims, node_marks, node_metadata
+from autoscaler.policy.conditions import StatusReason
 from autoscaler.runtime.log import Logger
+from autoscaler.state.cluster import Cluster
 
 log = Logger("removal")
 
@@ -38,11 +38,16 @@ async def drop_claims_that_release_nothing(cluster: Cluster, name: str) -> None:
     for claim in cluster.claims_by_slot[name]:
         # A release that has begun asks once more, just before its shutdown Job, and tells us.
         in_doubt = not claim.state.released_at or claim.state.reason == Reason.SLOT_REMOVED
-        if claim.deleting and claim.locks and in_doubt and await is_being_removed(cluster, claim):
+        if (
+            claim.deleting
+            and claim.has_finalizer
+            and in_doubt
+            and await is_being_removed(cluster, claim)
+        ):
             log.info(
                 "a removal deleted the claim, so its machine is left as it is", claim=claim.name
             )
-            await cluster.update(claim, claims.unlocked(claim))
+            await cluster.update(claim, claims.without_finalizer(claim))
 
 
 async def clean_up_after(cluster: Cluster, name: str) -> timedelta | None:
@@ -61,15 +66,19 @@ async def clean_up_after(cluster: Cluster, name: str) -> timedelta | None:
 
 async def _let_go(cluster: Cluster, claim: Claim) -> timedelta | None:
     now = cluster.clock()
-    if claim.live and not (claim.locks or claim.state.started_at):
-        why = Why(Reason.SLOT_NOT_FOUND, f"waiting for a working slot named {claim.slot_name}")
+    if claim.live and not (claim.has_finalizer or claim.state.started_at):
+        why = StatusReason(
+            Reason.SLOT_NOT_FOUND, f"waiting for a working slot named {claim.slot_name}"
+        )
         await cluster.update(claim, claims.reported(claim, why, now), "status")
         return None
     if claim.live:
-        why = Why(Reason.SLOT_REMOVED, "the slot is gone, and its machine is left as it is")
+        why = StatusReason(
+            Reason.SLOT_REMOVED, "the slot is gone, and its machine is left as it is"
+        )
         ended = claims.reported(claim, why, now, phase=ClaimPhase.COMPLETED, finished_at=now)
         claim = await cluster.update(claim, ended, "status")
-    await cluster.update(claim, claims.unlocked(claim))
+    await cluster.update(claim, claims.without_finalizer(claim))
     if claim.deleting:
         return None
     if (expiry := claims.expiry(claim, now)) > now:
@@ -79,7 +88,7 @@ async def _let_go(cluster: Cluster, claim: Claim) -> timedelta | None:
 
 
 async def _hand_back(cluster: Cluster, node: Node, slot_name: str) -> timedelta | None:
-    if marks.is_parked(node):
+    if node_marks.is_parked(node):
         may_stop = any(
             not pod.finished and pod.labels.get(keys.JOB_TYPE) == Direction.SHUTDOWN
             for pod in cluster.power_pods_by_slot[slot_name]
@@ -87,11 +96,11 @@ async def _hand_back(cluster: Cluster, node: Node, slot_name: str) -> timedelta 
         # Without its marks a sleeper would count as a broken node.
         if may_stop or not node.reporting:
             return None
-        if stopping := marks.stopping_since(node):
+        if stopping := node_marks.stopping_since(node):
             left = stopping + GroupSpec().shutdown_timeout - cluster.clock()
             if left > timedelta():
                 return left
-    nothing = declared.Declaration(taken=cluster.taken)
-    await cluster.update(node, marks.disown(declared.plan(node, nothing).node))
+    nothing = node_metadata.Declaration(taken=cluster.taken)
+    await cluster.update(node, node_marks.remove_all_marks(node_metadata.plan(node, nothing).node))
     log.info("handed back a node whose slot is gone", node=node.name, slot=slot_name)
     return None

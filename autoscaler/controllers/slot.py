@@ -7,14 +7,15 @@ from datetime import timedelta
 from autoscaler.api.core import Event, Pod
 from autoscaler.api.gpu import WELL
 from autoscaler.api.reasons import Reason
-from autoscaler.controllers import claim, metrics, node, removal
-from autoscaler.controllers.machine import Machine
-from autoscaler.controllers.timing import WHILE_STALE
+from autoscaler.controllers import metrics, node, removal
+from autoscaler.controllers.claim import lifecycle
+from autoscaler.controllers.context import SlotContext
 from autoscaler.kube.errors import ApiError, ConflictError, NotFoundError
-from autoscaler.policy.conditions import Why
+from autoscaler.policy.conditions import StatusReason
 from autoscaler.policy.slot_status import duplicate_status
-from autoscaler.runtime.cluster import Cluster
 from autoscaler.runtime.queue import WorkQueue
+from autoscaler.runtime.reconcile import WHILE_STALE
+from autoscaler.state.cluster import Cluster
 
 _WORKERS = 8
 
@@ -27,13 +28,13 @@ class SlotController:
         cluster.slots.listen(lambda slot: metrics.start_at_zero(slot.group))
         cluster.pods.listen(self._pod_changed)
         cluster.job_faults.listen(self._job_faulted)
-        cluster.on_pod_event(lambda job: self._queue.add(cluster.switched_by(job) or ""))
+        cluster.on_pod_event(lambda job: self._queue.add(cluster.slot_name_of(job) or ""))
         cluster.guards.on_change(self._guard_changed)
         cluster.slices.listen(lambda found: self._guard_changed(found.node_name))
         cluster.slices.freshness_listeners.append(lambda: self._guard_changed(None))
         self._gpus = None
         if cluster.config.global_.gpu_health_monitor.enabled:
-            from autoscaler.controllers.gpu import GpuSteps
+            from autoscaler.gpuhealth.controller import GpuSteps
 
             self._gpus = GpuSteps(cluster, self._queue.add)
 
@@ -57,7 +58,7 @@ class SlotController:
 
     def _job_faulted(self, event: Event) -> None:
         if job := self._cluster.jobs.get(event.involved_object.name):
-            self._queue.add(self._cluster.switched_by(job) or "")
+            self._queue.add(self._cluster.slot_name_of(job) or "")
 
     async def reconcile(self, name: str) -> timedelta | None:
         cluster = self._cluster
@@ -76,19 +77,19 @@ class SlotController:
             await cluster.update(slot, slot.but(status=status), "status")
             return again
 
-        m = Machine(cluster, slot)
+        ctx = SlotContext(cluster, slot)
         try:
-            await (self._gpus.advance(m) if self._gpus else m.write_gpu_health(WELL))
-            await node.tend(m)
-            await claim.advance(m)
+            await (self._gpus.advance(ctx) if self._gpus else ctx.write_gpu_health(WELL))
+            await node.sync_node(ctx)
+            await lifecycle.advance(ctx)
         except (ConflictError, NotFoundError):
             raise
         except ApiError as error:
             if error.status:
-                m.fault = Why(Reason.REQUEST_REFUSED, str(error)[:1024])
+                ctx.fault = StatusReason(Reason.REQUEST_REFUSED, str(error)[:1024])
                 with suppress(ApiError):
-                    await m.write_status()
+                    await ctx.write_status()
             raise
-        m.fault = None
-        await m.write_status()
-        return min(m.next_look - cluster.clock(), again or timedelta.max)
+        ctx.fault = None
+        await ctx.write_status()
+        return min(ctx.next_reconcile - cluster.clock(), again or timedelta.max)

@@ -1,1 +1,1 @@
-"""The GPU health monitor, which runs on each GPU node."""
+"""GPU health: the monitor on each GPU node, and what the operator does about its faults."""

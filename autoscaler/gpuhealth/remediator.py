@@ -16,12 +16,12 @@ from autoscaler.api.reasons import EventReason
 from autoscaler.api.slot import Slot
 from autoscaler.controllers import node
 from autoscaler.controllers.claim import drain
-from autoscaler.controllers.machine import Machine
+from autoscaler.controllers.context import SlotContext
+from autoscaler.gpuhealth.policy import remediation
 from autoscaler.kube.errors import ApiError, ConflictError, NotFoundError
-from autoscaler.policy import remediation
 from autoscaler.runtime.cache import Cache
-from autoscaler.runtime.cluster import Cluster
-from autoscaler.runtime.events import Notice
+from autoscaler.runtime.events import EventMessage
+from autoscaler.state.cluster import Cluster
 
 _RETRY = timedelta(seconds=15)
 _LONGEST_MESSAGE = 512
@@ -95,60 +95,64 @@ class Remediator:
             if slot.gpu_health.under_way:
                 self._requeue(slot.name)
 
-    async def advance(self, m: Machine) -> None:
-        health = m.view.slot.gpu_health
+    async def advance(self, ctx: SlotContext) -> None:
+        health = ctx.view.slot.gpu_health
         if health.faults and not health.under_way:
             async with self._starting:
-                await self._begin(m)
-        if attempt := m.view.slot.gpu_health.under_way:
+                await self._begin(ctx)
+        if attempt := ctx.view.slot.gpu_health.under_way:
             step = self._drain if attempt.stage is Stage.DRAINING else self._follow
-            after = await step(m, attempt)
-            await m.write_gpu_health(remediation.with_attempt(m.view.slot.gpu_health, after, m.now))
+            after = await step(ctx, attempt)
+            await ctx.write_gpu_health(
+                remediation.with_attempt(ctx.view.slot.gpu_health, after, ctx.now)
+            )
             if not after.under_way:
                 told, failed = remediation.summary(after), after.stage is Stage.FAILED
-                m.announce(Notice(EventReason.REMEDIATION_ENDED, told, warning=failed))
+                ctx.emit_event(EventMessage(EventReason.REMEDIATION_ENDED, told, warning=failed))
 
-    async def _begin(self, m: Machine) -> None:
-        health = m.view.slot.gpu_health
-        next_ = remediation.decide(m.view, self._cluster.config.gpu_monitor.remediation, m.now)
+    async def _begin(self, ctx: SlotContext) -> None:
+        health = ctx.view.slot.gpu_health
+        next_ = remediation.decide(ctx.view, self._cluster.config.gpu_monitor.remediation, ctx.now)
         if isinstance(next_, str):
-            await m.write_gpu_health(health.but(note=next_))
-        elif others := self._mending - {m.view.slot.name}:
-            await m.write_gpu_health(health.but(note=f"remediation waits for slot {min(others)}"))
+            await ctx.write_gpu_health(health.but(note=next_))
+        elif others := self._mending - {ctx.view.slot.name}:
+            await ctx.write_gpu_health(health.but(note=f"remediation waits for slot {min(others)}"))
         else:
-            await m.write_gpu_health(remediation.with_attempt(health, next_, m.now))
-            m.announce(Notice(EventReason.REMEDIATION_STARTED, remediation.summary(next_)))
+            await ctx.write_gpu_health(remediation.with_attempt(health, next_, ctx.now))
+            ctx.emit_event(
+                EventMessage(EventReason.REMEDIATION_STARTED, remediation.summary(next_))
+            )
 
-    async def _drain(self, m: Machine, attempt: Remediation) -> Remediation:
+    async def _drain(self, ctx: SlotContext, attempt: Remediation) -> Remediation:
         if await self._request(attempt):  # we were killed between making it and saying so
             return _at(attempt, Stage.REQUESTED)
-        if not m.view.slot.gpu_health.faults:
+        if not ctx.view.slot.gpu_health.faults:
             return _at(attempt, Stage.CANCELLED, "the fault has cleared")
-        if why := remediation.obstacle(m.view):
+        if why := remediation.obstacle(ctx.view):
             return _at(attempt, Stage.CANCELLED, why)
-        late = m.has_come(attempt.started_at + m.view.settings.drain_timeout)
+        late = ctx.has_come(attempt.started_at + ctx.view.settings.drain_timeout)
         try:
             # No pod is evicted for a request that the janitor would refuse.
-            await self._ask(m, attempt, dryRun="All")
-            await node.tend(m)
-            wait = await drain.run(m) or _holder(m, attempt)
+            await self._ask(ctx, attempt, dryRun="All")
+            await node.sync_node(ctx)
+            wait = await drain.run(ctx) or _holder(ctx, attempt)
             # A process that is stuck in a dead GPU's driver ends only with the reboot.
-            force = bool(wait) and late and attempt.kind == "RebootNode" and _all_evicted(m)
+            force = bool(wait) and late and attempt.kind == "RebootNode" and _all_evicted(ctx)
             if wait is None or force:
-                await self._ask(m, attempt, force)
+                await self._ask(ctx, attempt, force)
                 return _at(attempt, Stage.REQUESTED)
         except ConflictError:
             raise
         except ApiError as error:
             wait, late = str(error), late or error.rejected
-            m.look_again(_RETRY)
+            ctx.requeue_after(_RETRY)
         return _at(attempt, Stage.FAILED if late else Stage.DRAINING, wait)
 
     async def _ask(
-        self, m: Machine, attempt: Remediation, force: bool = False, **query: str
+        self, ctx: SlotContext, attempt: Remediation, force: bool = False, **query: str
     ) -> None:
-        path, manifest = self._requests[attempt.kind].path, _manifest(m.view.slot, attempt, force)
-        await m.cluster.client.request("POST", path, manifest, query)
+        path, manifest = self._requests[attempt.kind].path, _manifest(ctx.view.slot, attempt, force)
+        await ctx.cluster.client.request("POST", path, manifest, query)
 
     async def _request(self, attempt: Remediation) -> Operation | None:
         """Only the API server can say that there is none."""
@@ -161,7 +165,7 @@ class Remediator:
         except NotFoundError:
             return None
 
-    async def _follow(self, _: Machine, attempt: Remediation) -> Remediation:
+    async def _follow(self, _: SlotContext, attempt: Remediation) -> Remediation:
         if (request := await self._request(attempt)) is None:
             return _at(attempt, Stage.FAILED, "the request was deleted")
         if not request.complete:
@@ -170,13 +174,13 @@ class Remediator:
         return _at(attempt, Stage.FAILED, failure) if failure else _at(attempt, Stage.SUCCEEDED)
 
 
-def _all_evicted(m: Machine) -> bool:
-    return all(pod.deleting for pod in m.cluster.pods_by_node[m.node_name] if pod.is_workload)
+def _all_evicted(ctx: SlotContext) -> bool:
+    return all(pod.deleting for pod in ctx.cluster.pods_by_node[ctx.node_name] if pod.is_workload)
 
 
-def _holder(m: Machine, attempt: Remediation) -> str | None:
+def _holder(ctx: SlotContext, attempt: Remediation) -> str | None:
     """A GPU that our own monitor has open cannot be reset. The node's label sends it away."""
-    for pod in m.cluster.pods_by_node[m.node_name] if attempt.kind == "GPUReset" else ():
+    for pod in ctx.cluster.pods_by_node[ctx.node_name] if attempt.kind == "GPUReset" else ():
         if keys.HOLDS_GPUS in pod.labels and not pod.finished:
             return f"pod {pod.metadata.namespace}/{pod.name} still has the GPUs open"
     return None

@@ -27,7 +27,7 @@ WEBHOOKS = [
 _PATIENCE_SECONDS = 120
 
 
-class Keeper:
+class CertificateReconciler:
     def __init__(self, client: Client, namespace: str, say: Callable[[str], None]) -> None:
         self._client = client
         self._namespace = namespace

@@ -11,11 +11,12 @@ from autoscaler.api.claim import Claim, Direction
 from autoscaler.api.core import Job, Node, Pod
 from autoscaler.api.group import GroupSpec
 from autoscaler.api.janitor_config import ServiceManager
-from autoscaler.install import InstallError, gpu_conditions, janitor, jobs
+from autoscaler.install import InstallError, gpu_conditions, jobs
+from autoscaler.janitor import handback
 from autoscaler.kube.client import Client
 from autoscaler.kube.errors import ConflictError, NotFoundError
 from autoscaler.kube.objects import list_of, update
-from autoscaler.policy import claims, marks
+from autoscaler.policy import claims, node_marks
 from autoscaler.runtime.clock import wall_clock
 from autoscaler.runtime.leader import LEASES
 
@@ -36,7 +37,7 @@ async def hand_back(
             unsettled = await jobs.withdraw(client, namespace, say)
             await gpu_conditions.remove(client, say)
             if services:
-                await janitor.free(client, services, say)
+                await handback.free(client, services, say)
             if not (left := await _free(client, namespace, unsettled, say)):
                 return
         except ConflictError as error:
@@ -76,12 +77,12 @@ async def _free(
         home, _, slot = node.annotations.get(keys.OWNER, "").partition("/")
         if home != namespace:
             continue
-        told = marks.stopping_since(node)
+        told = node_marks.stopping_since(node)
         going = told and told + GroupSpec().shutdown_timeout > wall_clock()
         if node.reporting and (going or slot in doomed):
             left.append(f"node {node.name} is being shut down, and must not take pods")
             continue
-        await update(client, node, marks.disown(node))
+        await update(client, node, node_marks.remove_all_marks(node))
         asleep = "" if node.reporting else "; it is off, and takes pods once you switch it on"
         say(f"handed back node {node.name}{asleep}")
 
@@ -90,5 +91,5 @@ async def _free(
         found = await list_of(client, Claim, namespace)
     for claim in found:
         with suppress(NotFoundError):
-            await update(client, claim, claims.unlocked(claim))
+            await update(client, claim, claims.without_finalizer(claim))
     return left

@@ -9,7 +9,7 @@ from autoscaler.api.core import Job, Node, Pod
 from autoscaler.kube.client import Client
 from autoscaler.kube.errors import NotFoundError
 from autoscaler.kube.objects import list_of
-from autoscaler.policy.jobs import pods_of
+from autoscaler.policy.power_jobs import pods_of
 
 _OURS = {"labelSelector": f"{keys.JOB_APP}={keys.APP}"}
 _TYPES = (*Direction, "gpu-reset")

@@ -3,9 +3,9 @@
 from autoscaler.api import janitor
 from autoscaler.api.core import Node
 from autoscaler.api.meta import Json
+from autoscaler.janitor.policy.exclusions import why_excluded
 from autoscaler.kube.errors import ApiError
-from autoscaler.policy.janitor.exclusions import why_excluded
-from autoscaler.runtime.cluster import Cluster
+from autoscaler.state.cluster import Cluster
 from webhooks import review
 from webhooks.findings import at, quoted, text_at
 

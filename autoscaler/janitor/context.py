@@ -11,16 +11,16 @@ from autoscaler.api import janitor
 from autoscaler.api.core import Node, Pod
 from autoscaler.api.janitor import Cause, Operation, OperationStatus, Step
 from autoscaler.api.meta import Condition, Truth
-from autoscaler.controllers.timing import Pass
+from autoscaler.janitor.policy import operands
+from autoscaler.janitor.slot_provider import Provider, SlotProvider
 from autoscaler.kube import objects
 from autoscaler.kube.errors import NotFoundError
-from autoscaler.policy.janitor import operands
 from autoscaler.runtime.cache import Cache
-from autoscaler.runtime.cluster import Cluster
-from autoscaler.runtime.events import Notice
+from autoscaler.runtime.events import EventMessage
 from autoscaler.runtime.log import Logger
 from autoscaler.runtime.metrics import PREFIX
-from autoscaler.runtime.switchboard import Provider, SlotProvider
+from autoscaler.runtime.reconcile import ReconcileContext
+from autoscaler.state.cluster import Cluster
 
 log = Logger("janitor")
 
@@ -70,7 +70,7 @@ MANUAL = Said(
 )
 
 
-class Desk:
+class JanitorState:
     """What every pass works with."""
 
     def __init__(self, cluster: Cluster, slots: SlotProvider, outside: Provider | None) -> None:
@@ -105,19 +105,19 @@ class Desk:
         return sorted(found, key=lambda operation: operation.seniority)
 
 
-class Work(Pass, Generic[Op]):
-    def __init__(self, desk: Desk, operation: Op) -> None:
-        super().__init__(desk.cluster.clock())
-        self.desk = desk
-        self.cluster = desk.cluster
+class OperationContext(ReconcileContext, Generic[Op]):
+    def __init__(self, janitor_state: JanitorState, operation: Op) -> None:
+        super().__init__(janitor_state.cluster.clock())
+        self.janitor_state = janitor_state
+        self.cluster = janitor_state.cluster
         self.operation = operation
-        self.behaviour = desk.cluster.config.janitor.config
+        self.behaviour = janitor_state.cluster.config.janitor.config
         _, self.settings = self.behaviour.controllers.of(operation.resource.kind)
         self.timeout = self.settings.timeout or self.behaviour.timeout
 
-    def of(self, kind: type[Narrower]) -> "Work[Narrower]":
+    def of(self, kind: type[Narrower]) -> "OperationContext[Narrower]":
         assert isinstance(self.operation, kind)
-        return cast("Work[Narrower]", self)
+        return cast("OperationContext[Narrower]", self)
 
     @property
     def node(self) -> Node | None:
@@ -131,7 +131,7 @@ class Work(Pass, Generic[Op]):
     def deadline(self) -> datetime:
         return (self.status.start_time or self.now) + self.timeout
 
-    def holds(self, step: Step) -> bool:
+    def condition_true(self, step: Step) -> bool:
         return (found := self.status.condition(step)) is not None and found.status == "True"
 
     def since(self, step: Step) -> datetime:
@@ -140,7 +140,7 @@ class Work(Pass, Generic[Op]):
 
     async def write(self, wanted: Op, sub: str = "") -> None:
         if raw := await objects.update(self.cluster.client, self.operation, wanted, sub):
-            self.operation = cast("Op", self.desk.operations[type(wanted)].remember(raw))
+            self.operation = cast("Op", self.janitor_state.operations[type(wanted)].remember(raw))
 
     async def delete(self) -> None:
         """Unless it has changed: someone may just have asked to preserve it."""
@@ -176,14 +176,14 @@ class Work(Pass, Generic[Op]):
             last = waiting[-1]
             await self.report(Said(Step(last.type), last.status, last.reason, message))
 
-    def announce(self, reason: EventReason, message: str, warning: bool = False) -> None:
+    def emit_event(self, reason: EventReason, message: str, warning: bool = False) -> None:
         slot = self.cluster.slot_for(self.operation.node_name)
-        notice = Notice(reason, f"{self.operation.title}: {message}", warning)
+        notice = EventMessage(reason, f"{self.operation.title}: {message}", warning)
         self.cluster.events.publish(notice, self.operation, *filter(None, [slot]))
 
     async def leave_to_a_person(self, *said: Said, **changes: Any) -> None:
         await self.report(*said, MANUAL, start_time=self.now, **changes)
-        self.announce(EventReason.MANUAL, MANUAL.message, warning=True)
+        self.emit_event(EventReason.MANUAL, MANUAL.message, warning=True)
 
     async def end(self, result: Result, *said: Said, **changes: Any) -> None:
         """The last of `said` tells how it ended."""
@@ -193,4 +193,4 @@ class Work(Pass, Generic[Op]):
         _ENDED.labels(kind, result).inc()
         if well:
             _SECONDS.labels(kind).observe(max((self.now - started).total_seconds(), 0))
-        self.announce(EventReason[result.name], said[-1].message, warning=not well)
+        self.emit_event(EventReason[result.name], said[-1].message, warning=not well)

@@ -7,14 +7,14 @@ from autoscaler.api import janitor
 from autoscaler.api.core import Event, Job
 from autoscaler.api.janitor import GPUReset, Operation, PowerOperation
 from autoscaler.api.scalars import format_time
-from autoscaler.controllers.janitor import lock, power, reset
-from autoscaler.controllers.janitor.work import Desk, Work
-from autoscaler.controllers.timing import WHILE_STALE
+from autoscaler.janitor import gpu_reset, lock, reboot_terminate
+from autoscaler.janitor.context import JanitorState, OperationContext
+from autoscaler.janitor.policy.expiry import expiry
+from autoscaler.janitor.slot_provider import Provider, SlotProvider
 from autoscaler.kube.errors import ApiError, ConflictError, NotFoundError
-from autoscaler.policy.janitor.expiry import expiry
-from autoscaler.runtime.cluster import Cluster
 from autoscaler.runtime.queue import WorkQueue
-from autoscaler.runtime.switchboard import Provider, SlotProvider
+from autoscaler.runtime.reconcile import WHILE_STALE
+from autoscaler.state.cluster import Cluster
 
 _WORKERS = 4
 
@@ -22,9 +22,9 @@ _WORKERS = 4
 class Janitor:
     def __init__(self, cluster: Cluster, slots: SlotProvider, outside: Provider | None) -> None:
         self._cluster = cluster
-        self._desk = desk = Desk(cluster, slots, outside)
+        self._janitor_state = janitor_state = JanitorState(cluster, slots, outside)
         self._queue = WorkQueue("janitor", self.reconcile, _WORKERS)
-        for cache in desk.operations.values():
+        for cache in janitor_state.operations.values():
             cache.listen(lambda operation: self._queue.add(operation.node_name))
         cluster.locks.listen(lambda held: self._queue.add(held.node_name))
         cluster.nodes.listen(lambda node: self._changed(node.name))
@@ -33,10 +33,10 @@ class Janitor:
         cluster.on_pod_event(self._job_changed)
         cluster.pods.listen(lambda pod: self._changed(pod.spec.node_name))
         cluster.on_slot_change(self._slot_changed)
-        desk.operand_pods.listen(lambda pod: self._changed(pod.spec.node_name))
+        janitor_state.operand_pods.listen(lambda pod: self._changed(pod.spec.node_name))
 
     def _changed(self, node_name: str) -> None:
-        if any(not operation.complete for operation in self._desk.on(node_name)):
+        if any(not operation.complete for operation in self._janitor_state.on(node_name)):
             self._queue.add(node_name)
 
     def _slot_changed(self, name: str) -> None:
@@ -48,7 +48,7 @@ class Janitor:
 
     def _job_changed(self, job: Job) -> None:
         for owner in job.metadata.owner_references:
-            if found := self._desk.operations[GPUReset].get(owner.name):
+            if found := self._janitor_state.operations[GPUReset].get(owner.name):
                 self._changed(found.node_name)
 
     def _job_faulted(self, event: Event) -> None:
@@ -57,7 +57,7 @@ class Janitor:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            for cache in self._desk.caches:
+            for cache in self._janitor_state.caches:
                 # What an earlier term as leader left in it is out of date.
                 cache.problem = "not listed yet"
                 tasks.create_task(cache.run())
@@ -65,45 +65,45 @@ class Janitor:
             await self._queue.run()
 
     async def reconcile(self, node_name: str) -> timedelta | None:
-        desk = self._desk
-        if self._cluster.cannot_act or any(cache.problem for cache in desk.caches):
+        janitor_state = self._janitor_state
+        if self._cluster.cannot_act or any(cache.problem for cache in janitor_state.caches):
             return WHILE_STALE
-        await lock.clear_if_abandoned(desk, node_name)
+        await lock.clear_if_abandoned(janitor_state, node_name)
         looks = []
-        for operation in desk.on(node_name):
-            w = Work(desk, operation)
+        for operation in janitor_state.on(node_name):
+            ctx = OperationContext(janitor_state, operation)
             try:
-                await _advance(w)
+                await _advance(ctx)
             except (ConflictError, NotFoundError):
                 raise
             except ApiError as error:
-                if error.status and not w.operation.complete:
-                    await w.note(f"the API server refused a request, which is retried: {error}")
+                if error.status and not ctx.operation.complete:
+                    await ctx.note(f"the API server refused a request, which is retried: {error}")
                 raise
-            looks.append(w.next_look)
+            looks.append(ctx.next_reconcile)
         return min(looks) - self._cluster.clock() if looks else None
 
 
-async def _advance(w: Work[Operation]) -> None:
-    operation = w.operation
+async def _advance(ctx: OperationContext[Operation]) -> None:
+    operation = ctx.operation
     begun = janitor.FINALIZER in operation.metadata.finalizers
     # What has begun is seen through, even if its controller has since been switched off.
-    if not operation.complete and (begun or (w.settings.enabled and not operation.deleting)):
+    if not operation.complete and (begun or (ctx.settings.enabled and not operation.deleting)):
         if isinstance(operation, GPUReset):
-            await reset.run(w.of(GPUReset))
+            await gpu_reset.run(ctx.of(GPUReset))
         else:
-            await power.run(w.of(PowerOperation))
-    if w.operation.complete:
-        await lock.let_go(w)
-        await _expire(w)
+            await reboot_terminate.run(ctx.of(PowerOperation))
+    if ctx.operation.complete:
+        await lock.let_go(ctx)
+        await _expire(ctx)
 
 
-async def _expire(w: Work[Operation]) -> None:
-    operation = w.operation
-    if operation.deleting or not (moment := expiry(operation, w.cluster.config.janitor.ttl)):
+async def _expire(ctx: OperationContext[Operation]) -> None:
+    operation = ctx.operation
+    if operation.deleting or not (moment := expiry(operation, ctx.cluster.config.janitor.ttl)):
         return
-    if w.has_come(moment):
-        await w.delete()
+    if ctx.has_come(moment):
+        await ctx.delete()
     elif janitor.EXPIRY not in operation.annotations:
         notes = {**operation.annotations, janitor.EXPIRY: format_time(moment)}
-        await w.write(operation.with_metadata(annotations=notes))
+        await ctx.write(operation.with_metadata(annotations=notes))

@@ -11,11 +11,11 @@ from cryptography import x509
 
 from autoscaler.api.claim import Action
 from autoscaler.api.janitor_config import CspProvider
-from autoscaler.policy.janitor.slots import FailedError, NotYetError
+from autoscaler.janitor.policy.slots import FailedError, NotYetError
+from autoscaler.janitor.slot_provider import Order
 from autoscaler.provider.generated import janitor_pb2 as pb
 from autoscaler.provider.generated.janitor_pb2_grpc import CSPProviderServiceStub
 from autoscaler.runtime.address import Address
-from autoscaler.runtime.switchboard import Order
 
 _CALL_SECONDS = 30
 _PAUSE_SECONDS = 2

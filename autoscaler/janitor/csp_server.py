@@ -11,16 +11,16 @@ from prometheus_client import Counter
 
 from autoscaler.api.claim import Action, Claim
 from autoscaler.api.core import Node
-from autoscaler.policy.janitor.exclusions import why_excluded
-from autoscaler.policy.janitor.slots import FailedError, NotYetError
+from autoscaler.janitor.policy.exclusions import why_excluded
+from autoscaler.janitor.policy.slots import FailedError, NotYetError
+from autoscaler.janitor.slot_provider import Order, SlotProvider
 from autoscaler.provider import server
 from autoscaler.provider.errors import RefusedError
 from autoscaler.provider.generated import janitor_pb2 as pb
 from autoscaler.runtime.address import Address, StartupError
-from autoscaler.runtime.cluster import Cluster
 from autoscaler.runtime.log import Logger
 from autoscaler.runtime.metrics import PREFIX
-from autoscaler.runtime.switchboard import Order, SlotProvider
+from autoscaler.state.cluster import Cluster
 
 log = Logger("janitor")
 

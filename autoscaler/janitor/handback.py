@@ -6,10 +6,10 @@ from contextlib import suppress
 from autoscaler.api import janitor
 from autoscaler.api.core import Node
 from autoscaler.api.janitor_config import ServiceManager
+from autoscaler.janitor.policy import operands
 from autoscaler.kube.client import Client
 from autoscaler.kube.errors import NotFoundError
 from autoscaler.kube.objects import list_of, update
-from autoscaler.policy.janitor import operands
 
 
 async def free(client: Client, services: ServiceManager, say: Callable[[str], None]) -> None:

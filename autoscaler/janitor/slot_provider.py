@@ -11,12 +11,12 @@ from typing import Protocol
 from autoscaler.api import keys
 from autoscaler.api.claim import Action, Request, Stop
 from autoscaler.api.config import ALL_GUARDS, Guard
+from autoscaler.janitor.policy import slots
+from autoscaler.janitor.policy.slots import FailedError, NotYetError
 from autoscaler.policy import guards
-from autoscaler.policy.janitor import slots
-from autoscaler.policy.janitor.slots import FailedError, NotYetError
-from autoscaler.policy.view import SlotView
-from autoscaler.runtime import lifeline
-from autoscaler.runtime.cluster import Cluster
+from autoscaler.policy.slot_view import SlotView
+from autoscaler.state import lockout
+from autoscaler.state.cluster import Cluster
 
 
 @dataclass(frozen=True)
@@ -113,9 +113,9 @@ class SlotProvider:
 
     def _check_guards(self, view: SlotView, overrides: set[str]) -> None:
         """The release checks all this again. A refusal here leaves the machine untouched."""
-        if needed := lifeline.why_needed(self._cluster, view):
+        if needed := lockout.why_needed(self._cluster, view):
             raise FailedError(needed)
-        holds = [hold for hold in view.holds if not overrides & {hold.guard, ALL_GUARDS}]
+        holds = [hold for hold in view.guard_holds if not overrides & {hold.guard, ALL_GUARDS}]
         if holds and all(hold.blind or hold.guard is Guard.KURED for hold in holds):
             raise NotYetError(holds[0].message)
         if holds:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack
 from typing import Any
 
+from autoscaler.janitor.slot_provider import SlotProvider
 from autoscaler.runtime.address import StartupError
-from autoscaler.runtime.cluster import Cluster
-from autoscaler.runtime.switchboard import SlotProvider
+from autoscaler.state.cluster import Cluster
 
 
 async def start(
@@ -18,7 +18,7 @@ async def start(
     if level := config.janitor.log_level or config.global_.log_level:
         logging.getLogger("janitor").setLevel(level.upper())
     if config.global_.janitor_provider.enabled:
-        from autoscaler.provider.janitor_server import ProviderServer
+        from autoscaler.janitor.csp_server import ProviderServer
 
         server = ProviderServer(cluster, slots, host)
         await server.start()
@@ -26,7 +26,7 @@ async def start(
     if not config.global_.janitor.enabled:
         return []
 
-    from autoscaler.controllers.janitor import Janitor
+    from autoscaler.janitor.controller import Janitor
 
     behaviour, outside = config.janitor.config, None
     if behaviour.nodes.exclusions and not has_webhook:
@@ -41,7 +41,7 @@ async def start(
             'global.gpuDraEnabled there is no such RuntimeClass: set it to ""'
         )
     if behaviour.csp_provider_host:
-        from autoscaler.provider.janitor_client import OutsideProvider
+        from autoscaler.janitor.csp_client import OutsideProvider
 
         outside = OutsideProvider(behaviour.csp_provider_host, behaviour.csp_provider)
     return [Janitor(cluster, slots, outside).run]

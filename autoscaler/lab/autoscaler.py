@@ -52,14 +52,14 @@ class Autoscaler(Protocol):
 class Real:
     def __init__(self, site: Site, binary: Path, cordon: bool, cert_dir: Path | None) -> None:
         self.description = f"the real cluster-autoscaler ({binary})"
-        self._workshop = workshop = site.plane.workshop
+        self._sandbox = sandbox = site.plane.sandbox
         self._name = f"{site.namespace}-cluster-autoscaler"
         self._process: Process | None = None
         config = {"address": site.operator.grpc_address}
         if cert_dir:
             files = {"cert": "tls.crt", "key": "tls.key", "cacert": "ca.crt"}
             config |= {key: str(cert_dir / file) for key, file in files.items()}
-        config_file = workshop.directory / f"{self._name}.yaml"
+        config_file = sandbox.directory / f"{self._name}.yaml"
         config_file.write_text(json.dumps(config))
         self._command = [
             binary,
@@ -68,12 +68,12 @@ class Real:
             f"--cloud-config={config_file}",
             f"--kubeconfig={site.plane.kubeconfig}",
             f"--namespace={site.namespace}",
-            f"--address={HOST}:{workshop.free_port()}",
+            f"--address={HOST}:{sandbox.free_port()}",
             f"--cordon-node-before-terminating={str(cordon).lower()}",
         ]
 
     async def start(self) -> None:
-        self._process = await self._workshop.start(self._name, self._command)
+        self._process = await self._sandbox.start(self._name, self._command)
 
     async def stop(self) -> None:
         if process := self._process:

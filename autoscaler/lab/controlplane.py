@@ -21,7 +21,7 @@ from autoscaler.kube.client import Client
 from autoscaler.kube.errors import ApiError
 from autoscaler.lab import HOST, LabError, binaries, until
 from autoscaler.lab.pki import Authority
-from autoscaler.lab.processes import Process, Workshop
+from autoscaler.lab.processes import Process, Sandbox
 
 # How long a kubelet may be silent before Ready turns Unknown. Kubernetes' default is 50s.
 GRACE_SECONDS = 5
@@ -36,15 +36,15 @@ class ControlPlane:
     api_server: Process
     scheduler: Process
 
-    def __init__(self, workshop: Workshop, programs: Path, features: Sequence[str] = ()) -> None:
+    def __init__(self, sandbox: Sandbox, programs: Path, features: Sequence[str] = ()) -> None:
         self._feature_gates = ",".join(f"{feature}=true" for feature in features)
-        self.workshop = workshop
+        self.sandbox = sandbox
         self.programs = programs
-        self.authority = Authority(workshop.directory / "pki")
-        self.port = workshop.free_port()
+        self.authority = Authority(sandbox.directory / "pki")
+        self.port = sandbox.free_port()
         self.url = f"https://{HOST}:{self.port}"
         self.kubeconfig = self.authority.kubeconfig(self.url, "admin", "system:masters")
-        self._etcd_url = f"http://{HOST}:{workshop.free_port()}"
+        self._etcd_url = f"http://{HOST}:{sandbox.free_port()}"
         self._serving = self.authority.issue("kube-apiserver")
 
     @classmethod
@@ -59,8 +59,8 @@ class ControlPlane:
     ) -> AsyncIterator[Self]:
         """`features` are the feature gates to switch on, and `flags` go to the API server."""
         programs = await binaries.locate(bin_dir)
-        async with Workshop.open() as workshop:
-            plane = cls(workshop, programs, features)
+        async with Sandbox.open() as sandbox:
+            plane = cls(sandbox, programs, features)
             async with Client.connect(plane.kubeconfig) as plane.client:
                 await plane._start_etcd()
                 await plane.start_api_server(**flags)
@@ -73,13 +73,13 @@ class ControlPlane:
 
     async def _start(self, program: str, **flags: object) -> Process:
         arguments = [f"--{flag.replace('_', '-')}={value}" for flag, value in flags.items()]
-        return await self.workshop.start(program, [self.programs / program, *arguments])
+        return await self.sandbox.start(program, [self.programs / program, *arguments])
 
     async def _start_etcd(self) -> None:
-        peer_url = f"http://{HOST}:{self.workshop.free_port()}"
+        peer_url = f"http://{HOST}:{self.sandbox.free_port()}"
         await self._start(
             "etcd",
-            data_dir=self.workshop.directory / "etcd",
+            data_dir=self.sandbox.directory / "etcd",
             listen_client_urls=self._etcd_url,
             advertise_client_urls=self._etcd_url,
             listen_peer_urls=peer_url,
@@ -144,7 +144,7 @@ class ControlPlane:
             **shared,
             service_account_private_key_file=self._serving / "tls.key",
             root_ca_file=self._serving / "ca.crt",
-            flex_volume_plugin_dir=self.workshop.directory / "flexvolume",
+            flex_volume_plugin_dir=self.sandbox.directory / "flexvolume",
             node_monitor_period="500ms",
             node_monitor_grace_period=f"{GRACE_SECONDS}s",
             node_eviction_rate=100,
@@ -160,7 +160,7 @@ class ControlPlane:
         child = await asyncio.create_subprocess_exec(
             self.programs / "kubectl",
             f"--kubeconfig={self.kubeconfig}",
-            f"--cache-dir={self.workshop.directory / 'kubectl'}",
+            f"--cache-dir={self.sandbox.directory / 'kubectl'}",
             *arguments,
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,

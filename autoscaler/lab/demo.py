@@ -89,7 +89,7 @@ The lab stays up until you press Ctrl-C. In another terminal:
   kubectl run hello --image=any --overrides='{{"spec":{{"nodeSelector":{{"{keys.ZONE}":"hel1"}}}}}}'
   kubectl delete pod hello
 
-Power pods run as processes on this computer. Logs are in {plane.workshop.directory}."""
+Power pods run as processes on this computer. Logs are in {plane.sandbox.directory}."""
 
 
 async def _run(console: Console, keep: bool, bin_dir: Path | None, done: asyncio.Event) -> None:

@@ -12,7 +12,7 @@ from autoscaler.api.dra import ResourceSlice
 from autoscaler.api.meta import Json
 from autoscaler.kube.client import Client
 from autoscaler.kube.errors import ApiError
-from autoscaler.runtime.slices import served_version
+from autoscaler.state.dra_cache import served_version
 
 # How long slices outlive their driver. A real kubelet gives it 30s.
 _GRACE_SECONDS = 3

@@ -16,7 +16,7 @@ from autoscaler.kube.errors import ApiError, ConflictError, NotFoundError
 from autoscaler.lab.driver import Driver, Publisher
 from autoscaler.lab.plugins import DeviceManager
 from autoscaler.lab.pods import PodRunner, timestamp
-from autoscaler.lab.processes import Workshop
+from autoscaler.lab.processes import Sandbox
 
 _HEARTBEAT_SECONDS = 1
 _LEASES = "/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases"
@@ -52,13 +52,13 @@ class Hardware:
 
 
 class Kubelet:
-    def __init__(self, client: Client, workshop: Workshop, name: str, hardware: Hardware) -> None:
+    def __init__(self, client: Client, sandbox: Sandbox, name: str, hardware: Hardware) -> None:
         self._client = client
         self._name = name
         self._path = Node.resource.path(name=name)
         self._hardware = hardware
         self._changed = asyncio.Event()
-        self._workshop = workshop
+        self._sandbox = sandbox
         self._devices = DeviceManager(lambda: hardware.devices)
         self._stale_counts: dict[str, int] | None = None
         self._slices = Publisher(client, name, lambda: hardware.drivers)
@@ -89,7 +89,7 @@ class Kubelet:
     async def _serve(self, first_task: Coroutine[None, None, None]) -> None:
         pods = PodRunner(
             self._client,
-            self._workshop,
+            self._sandbox,
             self._name,
             self._changed.set,
             self._devices,

@@ -81,7 +81,7 @@ class Machine:
         await self._new_kubelet().leave_record()
 
     def _new_kubelet(self) -> Kubelet:
-        return Kubelet(self.client, self._plane.workshop, self.name, self.hardware)
+        return Kubelet(self.client, self._plane.sandbox, self.name, self.hardware)
 
     async def _live(self, soft_off: asyncio.Event) -> None:
         await asyncio.sleep(self.hardware.boot_seconds)

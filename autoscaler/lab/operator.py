@@ -15,10 +15,10 @@ class Operator:
     process: Process
 
     def __init__(self, plane: ControlPlane, namespace: str, kubeconfig: Path, name: str) -> None:
-        self._workshop = plane.workshop
+        self._sandbox = plane.sandbox
         self._name = name
         self.grpc_address, self.probe_address, self.metrics_address, self.webhook_address = (
-            f"{HOST}:{plane.workshop.free_port()}" for _ in range(4)
+            f"{HOST}:{plane.sandbox.free_port()}" for _ in range(4)
         )
         self.webhook_certificates = plane.authority.issue(f"{name}-webhook")
         self.command: Sequence[object] = (sys.executable, "-m", "autoscaler")
@@ -35,7 +35,7 @@ class Operator:
 
     async def start(self, wait: bool = True) -> None:
         command = [*self.command, "run", *self.flags]
-        self.process = await self._workshop.start(self._name, command, self.environment)
+        self.process = await self._sandbox.start(self._name, command, self.environment)
         if wait:
             await self.process.until(self.ready)
 

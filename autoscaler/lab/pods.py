@@ -16,7 +16,7 @@ from autoscaler.kube.client import Client
 from autoscaler.kube.errors import ApiError, ConflictError, NotFoundError
 from autoscaler.lab import containers
 from autoscaler.lab.plugins import DeviceManager
-from autoscaler.lab.processes import Workshop
+from autoscaler.lab.processes import Sandbox
 from autoscaler.runtime.cache import Cache
 
 RUN_FOR = "lab.homecluster.dev/run-for"
@@ -61,14 +61,14 @@ class PodRunner:
     def __init__(
         self,
         client: Client,
-        workshop: Workshop,
+        sandbox: Sandbox,
         node: str,
         on_change: Callable[[], None],
         devices: DeviceManager | None = None,
         plugin_seconds: Callable[[], float] = lambda: 0,
     ) -> None:
         self._client = client
-        self._workshop = workshop
+        self._sandbox = sandbox
         self._on_change = on_change
         self._cache = Cache(client, WholePod, query={"fieldSelector": f"spec.nodeName={node}"})
         self._evicted: dict[str | None, asyncio.Event] = {}
@@ -184,7 +184,7 @@ class PodRunner:
     ) -> Json:
         arguments = command.arguments or [""]
         try:
-            process = await self._workshop.start(f"pod-{pod.name}", arguments, command.environment)
+            process = await self._sandbox.start(f"pod-{pod.name}", arguments, command.environment)
         except OSError as error:
             # As containerd reports it.
             message = f'unable to start container process: exec: "{arguments[0]}": {error.strerror}'
@@ -204,7 +204,7 @@ class PodRunner:
         return self._exited(pod, 128 - code if code < 0 else code, started)
 
     def _scratch(self, pod: WholePod) -> Path:
-        return self._workshop.directory / f"pod-{pod.name}"
+        return self._sandbox.directory / f"pod-{pod.name}"
 
     async def _prepare(self, pod: WholePod, evicted: asyncio.Event) -> containers.Command | None:
         scratch = self._scratch(pod)

@@ -67,7 +67,7 @@ class Process:
         await until(probe, f"{self.name} to be ready", seconds)
 
 
-class Workshop:
+class Sandbox:
     def __init__(self, directory: Path, reaper: "subprocess.Popen[str]") -> None:
         self.directory = directory
         self._reaper = reaper
@@ -82,14 +82,14 @@ class Workshop:
         with subprocess.Popen(
             command, stdin=subprocess.PIPE, text=True, bufsize=1, start_new_session=True
         ) as reaper:
-            workshop = cls(directory, reaper)
+            sandbox = cls(directory, reaper)
             try:
-                yield workshop
+                yield sandbox
             finally:
-                for process in workshop._children:
+                for process in sandbox._children:
                     process.signal(signal.SIGKILL)
-                await asyncio.gather(*workshop._children.values())
-                for reservation in workshop._reservations:
+                await asyncio.gather(*sandbox._children.values())
+                for reservation in sandbox._reservations:
                     reservation.close()
 
     def free_port(self) -> int:

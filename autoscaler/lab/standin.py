@@ -24,7 +24,7 @@ from autoscaler.kube.errors import ApiError
 from autoscaler.kube.patch import merge_patch
 from autoscaler.lab.fit import Room, requests_of
 from autoscaler.lab.pods import WholePod
-from autoscaler.policy.draft import Draft
+from autoscaler.policy.node_editor import NodeEditor
 from autoscaler.provider.generated import externalgrpc_pb2 as pb
 from autoscaler.provider.generated.externalgrpc_pb2_grpc import CloudProviderStub
 
@@ -213,7 +213,7 @@ class StandIn:
         return float(options.scaleDownUnneededDuration.seconds)
 
     async def _mark(self, node: Node, doomed: bool) -> Node:
-        draft = Draft(node)
+        draft = NodeEditor(node)
         draft.untaint(keys.TO_BE_DELETED)
         if doomed:
             value = str(int(time.time()))

@@ -10,19 +10,19 @@ from functools import partial
 from prometheus_client import REGISTRY
 
 from autoscaler.api.core import Node, Pod
-from autoscaler.controllers.labeler import events, metrics
-from autoscaler.controllers.timing import WHILE_STALE
 from autoscaler.kube.errors import ApiError, ConflictError, NotFoundError
 from autoscaler.kube.patch import merge_patch
-from autoscaler.policy.labeler import detection, plan
-from autoscaler.policy.labeler.classes import Reading, Skip, compile_classes
-from autoscaler.policy.labeler.partitions import Partitions
-from autoscaler.policy.labeler.survey import Survey, survey
-from autoscaler.runtime.cluster import Cluster
-from autoscaler.runtime.events import Notice
+from autoscaler.labeler import events, metrics
+from autoscaler.labeler.policy import detection, plan
+from autoscaler.labeler.policy.classes import Reading, Skip, compile_classes
+from autoscaler.labeler.policy.partitions import Partitions
+from autoscaler.labeler.policy.survey import Survey, survey
+from autoscaler.labeler.throttle import Throttle
+from autoscaler.runtime.events import EventMessage
 from autoscaler.runtime.log import Logger
 from autoscaler.runtime.queue import WorkQueue
-from autoscaler.runtime.throttle import Throttle
+from autoscaler.runtime.reconcile import WHILE_STALE
+from autoscaler.state.cluster import Cluster
 from autoscaler.turns import take_turn
 
 _NAME = "labeler"
@@ -44,7 +44,7 @@ class Labeler:
         self._cluster = cluster
         self._partitions = Partitions()
         self._unsurveyed: set[str] = set()
-        self._refusals: dict[str, Notice] = {}
+        self._refusals: dict[str, EventMessage] = {}
         self._queue = WorkQueue(_NAME, self.reconcile, _WORKERS)
 
         cluster.slices.listen(lambda found: self._changed(found.node_name))
@@ -146,7 +146,7 @@ class Labeler:
             raise
         log.info("labelled", node=node.name, labels=merge_patch(node.labels, wanted.labels))
 
-    def _announce(self, notice: Notice, node: Node) -> None:
+    def _announce(self, notice: EventMessage, node: Node) -> None:
         self._cluster.events.publish(
             notice, node, *filter(None, [self._cluster.slot_for(node.name)])
         )

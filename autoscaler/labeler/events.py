@@ -2,27 +2,27 @@
 
 from autoscaler.api.reasons import EventReason
 from autoscaler.kube.errors import ApiError
-from autoscaler.policy.labeler.classes import Reading, Skip
-from autoscaler.runtime.events import Notice
+from autoscaler.labeler.policy.classes import Reading, Skip
+from autoscaler.runtime.events import EventMessage
 
 
-def uncounted(node: str, class_name: str, skip: Skip) -> Notice:
+def uncounted(node: str, class_name: str, skip: Skip) -> EventMessage:
     message = (
         f"node {node}: the currentExpression of class {class_name} gives no count, "
         f"so its labels stay as they are: {skip.cause}"
     )
-    return Notice(EventReason.DEVICE_COUNT_FAILED, message, warning=True)
+    return EventMessage(EventReason.DEVICE_COUNT_FAILED, message, warning=True)
 
 
-def ungrouped(node: str, class_name: str, reading: Reading) -> Notice:
+def ungrouped(node: str, class_name: str, reading: Reading) -> EventMessage:
     message = (
         f"node {node}: the groupingExpression of class {class_name}, source "
         f"{reading.placement.source}, gives no group, so the node learns its expected count "
         f"from itself alone: {reading.ungrouped}"
     )
-    return Notice(EventReason.DEVICE_GROUPING_FAILED, message, warning=True)
+    return EventMessage(EventReason.DEVICE_GROUPING_FAILED, message, warning=True)
 
 
-def labels_unwritten(node: str, error: ApiError) -> Notice:
+def labels_unwritten(node: str, error: ApiError) -> EventMessage:
     message = f"node {node}: the labeler cannot write its labels, and keeps trying: {error}"
-    return Notice(EventReason.LABELER_WRITE_REFUSED, message, warning=True)
+    return EventMessage(EventReason.LABELER_WRITE_REFUSED, message, warning=True)

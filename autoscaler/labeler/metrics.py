@@ -6,9 +6,9 @@ from prometheus_client import Counter
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from autoscaler.policy.labeler.classes import DeviceClass
-from autoscaler.policy.labeler.partitions import Partitions
-from autoscaler.policy.labeler.survey import labelled_count
+from autoscaler.labeler.policy.classes import DeviceClass
+from autoscaler.labeler.policy.partitions import Partitions
+from autoscaler.labeler.policy.survey import labelled_count
 
 PASSES = Counter("labeler_events_processed", "Passes over a node.", ["status"])
 UPDATE_FAILURES = Counter("labeler_node_update_failures", "Writes to a Node that failed.")

@@ -12,12 +12,12 @@ import yaml
 
 from autoscaler.api import keys
 from autoscaler.api.meta import Json
-from autoscaler.cli.migrate import hazards, plan, survey
 from autoscaler.cli.options import Target
-from autoscaler.cli.validate.check import OLD_VERSION
-from autoscaler.cli.validate.report import count, printable
 from autoscaler.kube.client import Client
 from autoscaler.kube.errors import ApiError, ConfigError, ConflictError, NotFoundError
+from autoscaler.migrate import discover, plan, preflight
+from autoscaler.validate.check import OLD_VERSION
+from autoscaler.validate.report import count, printable
 
 # The API server takes a moment to serve a new version, and to forget a deleted webhook.
 _PATIENCE_SECONDS = 20
@@ -27,7 +27,7 @@ def _say(line: str) -> None:
     click.echo(printable(line), err=True)
 
 
-def _back_up(found: survey.Survey, directory: Path, now: datetime) -> str:
+def _back_up(found: discover.Survey, directory: Path, now: datetime) -> str:
     """To a new file that only its owner can read: a power pod's arguments may hold a password."""
     nodes = filter(None, map(found.node_of, found.slots))
     items = [*found.crds, *found.objects, *found.webhooks, *found.jobs, *nodes]
@@ -95,11 +95,11 @@ async def carry_out(client: Client, step: plan.Step) -> None:
 
 
 async def _move(client: Client, namespace: str, release: str, backups: Path, dry_run: bool) -> None:
-    found, now = await survey.take(client), datetime.now(UTC)
+    found, now = await discover.take(client), datetime.now(UTC)
     if not found.crds:
         _say(f"Nothing to do: the cluster at {client.server} has no {keys.DOMAIN}/{OLD_VERSION}")
         return
-    findings = hazards.find(found, namespace, now)
+    findings = preflight.find(found, namespace, now)
     errors = sum(not finding.warning for finding in findings)
     steps = list(plan.steps(found, release, namespace))
     for line in (line for step in steps for line in step.lines) if dry_run else ():

@@ -13,10 +13,10 @@ from autoscaler.api.core import CRDS, Job, Node, Pod
 from autoscaler.api.group import Group
 from autoscaler.api.meta import Json, Resource
 from autoscaler.api.slot import Slot
-from autoscaler.cli.validate import documents
-from autoscaler.cli.validate.check import OLD_API_VERSION, OLD_VERSION
 from autoscaler.kube.client import Client
 from autoscaler.kube.errors import NotFoundError
+from autoscaler.validate import documents
+from autoscaler.validate.check import OLD_API_VERSION, OLD_VERSION
 from webhooks.findings import at, list_at, mapping_at, text_at
 
 KINDS = {kind.resource.kind: kind for kind in (Group, Slot)}

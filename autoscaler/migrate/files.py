@@ -9,10 +9,10 @@ from pathlib import Path
 
 import click
 
-from autoscaler.cli.migrate import manifests
-from autoscaler.cli.validate import documents
-from autoscaler.cli.validate.documents import Document
-from autoscaler.cli.validate.report import as_line, count, printable
+from autoscaler.migrate import manifests
+from autoscaler.validate import documents
+from autoscaler.validate.documents import Document
+from autoscaler.validate.report import as_line, count, printable
 
 
 def _as_one_stream(contents: list[bytes]) -> bytes:

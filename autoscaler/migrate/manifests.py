@@ -8,11 +8,11 @@ from typing import Any
 import yaml
 
 from autoscaler.api import keys
-from autoscaler.cli.migrate import edits, rules, verdict
-from autoscaler.cli.migrate.changes import Change, applied
-from autoscaler.cli.validate import documents
-from autoscaler.cli.validate.check import OLD_API_VERSION, OLD_VERSION, Located
-from autoscaler.cli.validate.documents import Document
+from autoscaler.migrate import rules, validation, yaml_edits
+from autoscaler.migrate.changes import Change, applied
+from autoscaler.validate import documents
+from autoscaler.validate.check import OLD_API_VERSION, OLD_VERSION, Located
+from autoscaler.validate.documents import Document
 from webhooks.findings import Finding, Path, at, text_at
 
 _BY_HAND = f"write {keys.API_VERSION} by hand"
@@ -31,7 +31,7 @@ class Report:
         return sum(not located.finding.warning for located in self.findings)
 
     def add(self, document: Document, *findings: Finding) -> None:
-        self.findings += verdict.located(document, findings)
+        self.findings += validation.located(document, findings)
 
 
 def _walk(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
@@ -69,7 +69,7 @@ def _object_changes(part: Document, report: Report, patch: bool) -> list[Change]
         changes = []
     if changes:
         report.objects += 1
-        report.findings += verdict.alone(replace(part, value=applied(manifest, changes)), patch)
+        report.findings += validation.alone(replace(part, value=applied(manifest, changes)), patch)
         if rules.is_patch(manifest) and not patch:
             remedy = "pipe `kubectl kustomize DIR` into `validate -`"
             report.add(part, Finding((), "this is not whole, so taken for a patch", remedy, True))
@@ -103,16 +103,16 @@ def _inline_patches(text: str, document: Document, first_line: int, report: Repo
         if isinstance(value, str) and OLD_API_VERSION in value and "\n" in value
     ]
     blocks = {}
-    for start, end in set(edits.literal_blocks(text, paths).values()):
+    for start, end in set(yaml_edits.literal_blocks(text, paths).values()):
         line = first_line + len(documents.LINE_END.findall(text, 0, start))
         blocks[start, end] = _document(document.file, text[start:end], line, report, patch=True)
-    return edits.with_blocks(text, blocks)
+    return yaml_edits.with_blocks(text, blocks)
 
 
 def _rewritten(text: str, document: Document, changes: list[Change], report: Report) -> str:
     """The new text, once it has been read back and found to say what was meant."""
     try:
-        new = edits.rewrite(text, changes)
+        new = yaml_edits.rewrite(text, changes)
     except (yaml.YAMLError, KeyError):
         new = text
     if documents.load(document.file, new, 1).value == applied(document.value, changes):
@@ -142,11 +142,11 @@ def _document(file: str, text: str, line: int, report: Report, patch: bool = Fal
     changes = []
     if rules.is_old(document.value) and text_at(document.value, "kind").endswith("List"):
         changes = rules.changes({})
-        report.changes += verdict.located(document, [change.finding for change in changes])
+        report.changes += validation.located(document, [change.finding for change in changes])
     for path, _ in documents.objects(document.value):
         part = document.part(*path)
         own = _object_changes(part, report, patch)
-        report.changes += verdict.located(part, [change.finding for change in own])
+        report.changes += validation.located(part, [change.finding for change in own])
         changes += [change.under(path) for change in own]
     if not patch:
         _leftovers(replace(document, value=applied(document.value, changes)), report)

@@ -13,9 +13,10 @@ from typing import Literal
 from autoscaler.api import crd, keys
 from autoscaler.api.core import CRDS, Job, Node
 from autoscaler.api.meta import Json
-from autoscaler.cli.migrate import hazards, rules
-from autoscaler.cli.migrate.changes import applied
-from autoscaler.cli.migrate.survey import (
+from autoscaler.kube.patch import merge_patch
+from autoscaler.migrate import preflight, rules
+from autoscaler.migrate.changes import applied
+from autoscaler.migrate.discover import (
     KINDS,
     RELEASE_NAME,
     RELEASE_NAMESPACE,
@@ -26,9 +27,8 @@ from autoscaler.cli.migrate.survey import (
     place,
     title,
 )
-from autoscaler.cli.validate.check import OLD_API_VERSION, OLD_VERSION
-from autoscaler.kube.patch import merge_patch
-from autoscaler.policy import marks
+from autoscaler.policy import node_marks
+from autoscaler.validate.check import OLD_API_VERSION, OLD_VERSION
 from webhooks.findings import at, list_at, mapping_at, text_at
 
 # Field managers. A Go program's is the name of its binary.
@@ -66,7 +66,7 @@ def _cordoner(node: Json) -> str | None:
 
 def _cordon(slot: Json, raw: Json) -> Iterator[Step]:
     node, cordoner = Node.model_validate(raw), _cordoner(raw)
-    if not node.spec.unschedulable or marks.is_parked(node):
+    if not node.spec.unschedulable or node_marks.is_parked(node):
         return
     by = f" by {cordoner}" if cordoner else ""
     # The Go operator would have woken and uncordoned a sleeper, whoever had cordoned it.
@@ -81,7 +81,7 @@ def _cordon(slot: Json, raw: Json) -> Iterator[Step]:
         line += ", which the new operator will lift"
     elif cordoner not in _SCALERS:
         line += ": if the machine must stay off, give its slot `maintenance: true`"
-    patch = merge_patch(node.dump(), marks.close(node, foreign_cordon=False).dump())
+    patch = merge_patch(node.dump(), node_marks.cordon_and_hide(node, foreign_cordon=False).dump())
     yield Step([line], [Write("patch", node.path(), patch)])
 
 
@@ -105,7 +105,7 @@ def _definition(old: Json, release: str, namespace: str, both: bool) -> Write:
         "annotations": {
             RELEASE_NAME: release,
             RELEASE_NAMESPACE: namespace,
-            hazards.KEEP: "keep",
+            preflight.KEEP: "keep",
             "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
         },
     }

@@ -8,11 +8,11 @@ from datetime import UTC, datetime, timedelta
 from autoscaler.api.core import Job, Node, Pod
 from autoscaler.api.meta import Json
 from autoscaler.api.scalars import format_time
-from autoscaler.cli.migrate import rules
-from autoscaler.cli.migrate.changes import applied
-from autoscaler.cli.migrate.survey import RELEASE_NAME, Release, Survey, place, title
-from autoscaler.cli.validate import check
-from autoscaler.cli.validate.documents import Document
+from autoscaler.migrate import rules
+from autoscaler.migrate.changes import applied
+from autoscaler.migrate.discover import RELEASE_NAME, Release, Survey, place, title
+from autoscaler.validate import check
+from autoscaler.validate.documents import Document
 from webhooks.findings import Finding, at, list_at, text_at
 
 KEEP = "helm.sh/resource-policy"

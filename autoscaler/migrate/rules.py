@@ -8,8 +8,8 @@ from decimal import Decimal
 
 from autoscaler.api import keys, scalars
 from autoscaler.api.meta import Json
-from autoscaler.cli.migrate.changes import Change
-from autoscaler.cli.validate.check import OLD_API_VERSION
+from autoscaler.migrate.changes import Change
+from autoscaler.validate.check import OLD_API_VERSION
 from webhooks.findings import Finding, Path, at, list_at, mapping_at, quoted, text_at
 
 KINDS = ("Node", "Group")

@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from autoscaler.api import keys
-from autoscaler.cli.migrate import rules
-from autoscaler.cli.validate import check
-from autoscaler.cli.validate.check import Located, Result
-from autoscaler.cli.validate.documents import Document
+from autoscaler.migrate import rules
+from autoscaler.validate import check
+from autoscaler.validate.check import Located, Result
+from autoscaler.validate.documents import Document
 from webhooks.findings import Finding, Path
 
 _PLACEHOLDER = re.compile(r"\$\{|\$\(|\{\{")

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from autoscaler.cli.migrate.changes import Change, in_order
-from autoscaler.cli.migrate.tree import Entry, Part, Tree
-from autoscaler.cli.validate import documents, scalars
+from autoscaler.migrate.changes import Change, in_order
+from autoscaler.migrate.yaml_tree import Entry, Part, Tree
+from autoscaler.validate import documents, scalars
 from webhooks.findings import Path
 
 _NEXT_COMMENT_LINE = re.compile(r"(?:\r\n?|\n)(?:[ \t]*(?:\r\n?|\n))*( *)#[^\r\n]*")

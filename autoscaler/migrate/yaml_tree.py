@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import yaml
 
-from autoscaler.cli.validate import documents
+from autoscaler.validate import documents
 from webhooks.findings import Path
 
 _COMMENT = re.compile(r"(?<![^\s,\[\]{}\"'])#[^\r\n]*")

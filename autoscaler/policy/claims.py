@@ -10,8 +10,8 @@ from autoscaler.api.claim import Call, Claim, ClaimPhase, ClaimSpec, Request, Sl
 from autoscaler.api.meta import Metadata, Truth
 from autoscaler.api.reasons import Reason
 from autoscaler.api.slot import Slot
-from autoscaler.policy.conditions import Why, conditions
-from autoscaler.policy.view import SlotView
+from autoscaler.policy.conditions import StatusReason, conditions
+from autoscaler.policy.slot_view import SlotView
 
 AUTOSCALER = "cluster-autoscaler"
 
@@ -36,7 +36,7 @@ def attach(claim: Claim, slot: Slot) -> Claim:
     return claim.with_metadata(
         labels={**meta.labels, keys.GROUP: slot.group, keys.NODE_SLOT: slot.name},
         owner_references=meta.owner_references + (() if owned else (slot.as_owner(),)),
-        finalizers=meta.finalizers + (() if claim.locks else (keys.CLAIM_FINALIZER,)),
+        finalizers=meta.finalizers + (() if claim.has_finalizer else (keys.CLAIM_FINALIZER,)),
     )
 
 
@@ -73,7 +73,7 @@ def new_claim(
     return attach(claim, slot)
 
 
-def reported(claim: Claim, why: Why, now: datetime, **changes: Any) -> Claim:
+def reported(claim: Claim, why: StatusReason, now: datetime, **changes: Any) -> Claim:
     """The claim with these changes to its status, and `why` in its Ready condition."""
     status = claim.state.but(**changes)
     # How a claim ended stays on record, whatever it still has to wait for.
@@ -89,7 +89,7 @@ def reported(claim: Claim, why: Why, now: datetime, **changes: Any) -> Claim:
     )
 
 
-def unlocked(claim: Claim) -> Claim:
+def without_finalizer(claim: Claim) -> Claim:
     others = tuple(f for f in claim.metadata.finalizers if f != keys.CLAIM_FINALIZER)
     return claim.with_metadata(finalizers=others)
 

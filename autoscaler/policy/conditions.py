@@ -8,7 +8,7 @@ from autoscaler.api.meta import Condition, Object, Status, Truth
 from autoscaler.api.reasons import ConditionType
 
 
-class Why(NamedTuple):
+class StatusReason(NamedTuple):
     reason: str
     message: str
 
@@ -17,8 +17,8 @@ def conditions(
     subject: Object,
     before: Status | None,
     now: datetime,
-    ready: tuple[Truth, Why],
-    abnormal: Mapping[ConditionType, Why | None] | None = None,
+    ready: tuple[Truth, StatusReason],
+    abnormal: Mapping[ConditionType, StatusReason | None] | None = None,
 ) -> tuple[Condition, ...]:
     """Ready, and each abnormal condition that has a cause."""
     wanted = {ConditionType.READY: ready}
@@ -41,6 +41,6 @@ def conditions(
     )
 
 
-def recall(status: Status | None, type_: ConditionType) -> Why | None:
+def read_condition(status: Status | None, type_: ConditionType) -> StatusReason | None:
     found = status.condition(type_) if status else None
-    return Why(found.reason, found.message) if found else None
+    return StatusReason(found.reason, found.message) if found else None

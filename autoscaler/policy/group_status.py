@@ -11,37 +11,37 @@ from autoscaler.api.reasons import ConditionType, Reason
 from autoscaler.api.scalars import format_time
 from autoscaler.api.slot import Health, PowerState
 from autoscaler.policy import schedules
-from autoscaler.policy.conditions import Why, conditions
-from autoscaler.policy.pool import Pool
+from autoscaler.policy.conditions import StatusReason, conditions
+from autoscaler.policy.node_group import NodeGroup
 
 _LONGEST_LIST = 4096
 
 
-def _size_unknown(pool: Pool) -> Why | None:
+def _size_unknown(pool: NodeGroup) -> StatusReason | None:
     if not (pool.members and (unknown := pool.template.unknown_resources)):
         return None
-    return Why(
+    return StatusReason(
         Reason.NO_CAPACITY_KNOWN,
         f"no slot's {' or '.join(unknown)} is known, so no pod that asks for any can wake this "
         "group: declare spec.nodeCapacity on a slot, or wake a machine once",
     )
 
 
-def _slots_disagree(pool: Pool) -> Why | None:
+def _slots_disagree(pool: NodeGroup) -> StatusReason | None:
     if not (disagreements := pool.template.disagreements):
         return None
-    return Why(
+    return StatusReason(
         Reason.DECLARATIONS_DIFFER,
         "these keys are left out of the template; declare them alike on every slot, "
         f"or split the group: {disagreements[:_LONGEST_LIST]}",
     )
 
 
-def _daemon_sets_blocked(pods: Iterable[Pod]) -> Why | None:
+def _daemon_sets_blocked(pods: Iterable[Pod]) -> StatusReason | None:
     names = sorted({f"{p.metadata.namespace}/{p.daemon_set}" for p in pods if p.daemon_set})
     if not names:
         return None
-    return Why(
+    return StatusReason(
         Reason.PODS_ON_SLEEPERS,
         "these DaemonSets tolerate every taint, so their rollouts wait for sleeping nodes; give "
         f"them a required nodeAffinity of `{keys.ASLEEP} DoesNotExist`: "
@@ -49,29 +49,31 @@ def _daemon_sets_blocked(pods: Iterable[Pod]) -> Why | None:
     )
 
 
-def _scheduled(window: Window | None) -> Why | None:
+def _scheduled(window: Window | None) -> StatusReason | None:
     if window is None:
         return None
     until = format_time(window.until)
-    return Why(Reason.WINDOW_OPEN, f"a schedule has a minSize of {window.min_size} until {until}")
+    return StatusReason(
+        Reason.WINDOW_OPEN, f"a schedule has a minSize of {window.min_size} until {until}"
+    )
 
 
-def _schedule_invalid(group: Group) -> Why | None:
+def _schedule_invalid(group: Group) -> StatusReason | None:
     faults = [
         f"spec.schedules[{index}].{fault.field}: {fault.problem}: {fault.remedy}"
         for index, fault in enumerate(map(schedules.fault_of, group.spec.schedules))
         if fault
     ]
-    return Why(Reason.CANNOT_BE_READ, f"ignored: {'; '.join(faults)}") if faults else None
+    return StatusReason(Reason.CANNOT_BE_READ, f"ignored: {'; '.join(faults)}") if faults else None
 
 
 def group_status(
     group: Group,
-    pool: Pool,
+    pool: NodeGroup,
     pods_on_sleepers: Iterable[Pod],
     window: Window | None,
     now: datetime,
-    autoscaler_silent: Why | None = None,
+    autoscaler_silent: StatusReason | None = None,
 ) -> GroupStatus:
     before = group.status or GroupStatus()
     slots = [view.slot.status for view in pool.members if view.slot.status]
@@ -90,9 +92,15 @@ def group_status(
     at, action = max(scales, key=lambda scale: scale[0].timestamp() if scale[0] else 0)
 
     total = len(pool.members)
-    ready: tuple[Truth, Why] = ("True", Why(Reason.AVAILABLE, f"{on} of {total} machines on"))
+    ready: tuple[Truth, StatusReason] = (
+        "True",
+        StatusReason(Reason.AVAILABLE, f"{on} of {total} machines on"),
+    )
     if not total:
-        ready = ("False", Why(Reason.NO_SLOTS, f"no slot has the label group={group.name}"))
+        ready = (
+            "False",
+            StatusReason(Reason.NO_SLOTS, f"no slot has the label group={group.name}"),
+        )
     abnormal = {
         ConditionType.AUTOSCALER_SILENT: autoscaler_silent,
         ConditionType.SCHEDULED: _scheduled(window),

@@ -153,7 +153,7 @@ def _kured(daemon_set: DaemonSet, node_name: str) -> list[Hold]:
     return holds
 
 
-def holds(facts: Facts, enabled: Collection[Guard], now: datetime) -> tuple[Hold, ...]:
+def guard_holds(facts: Facts, enabled: Collection[Guard], now: datetime) -> tuple[Hold, ...]:
     found = (hold for hold in _holds(facts) if hold.guard in enabled)
     return tuple(hold for hold in found if hold.until is None or hold.until > now)
 

@@ -7,10 +7,10 @@ from autoscaler.api import keys
 from autoscaler.api.core import Node
 from autoscaler.api.scalars import amount
 from autoscaler.api.slot import Inventory, NodeTaint, Slot
-from autoscaler.policy import marks
-from autoscaler.policy.declared import taint_id
-from autoscaler.policy.draft import read_record
-from autoscaler.policy.reserved import is_protected_taint
+from autoscaler.policy import node_marks
+from autoscaler.policy.node_editor import read_record
+from autoscaler.policy.node_metadata import taint_id
+from autoscaler.policy.reserved_keys import is_protected_taint
 
 _TOLERANCE = Decimal("0.05")
 _NOT_INVENTORY = (keys.HOSTNAME, keys.EXCLUDE_DISRUPTION)
@@ -28,7 +28,7 @@ def differs(quantity: str, reference: str) -> bool:
 
 def shows_itself(node: Node) -> bool:
     """A drained or booting node reports its devices as 0, so only one in service is believed."""
-    closed = node.spec.unschedulable or marks.is_parked(node) or node.taint(keys.TO_BE_DELETED)
+    closed = node.spec.unschedulable or node_marks.is_parked(node) or node.taint(keys.TO_BE_DELETED)
     return node.ready and not closed
 
 

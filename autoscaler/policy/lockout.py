@@ -12,18 +12,18 @@ from autoscaler.api.config import Guard
 from autoscaler.api.core import Node, Pod, Taint, Toleration
 from autoscaler.api.power import Driver
 from autoscaler.api.slot import SlotSpec
-from autoscaler.policy import drivers, guards, marks
-from autoscaler.policy.view import SlotView
+from autoscaler.policy import guards, node_marks, power_drivers
+from autoscaler.policy.slot_view import SlotView
 
 _CORDON = Taint(key=keys.UNSCHEDULABLE, effect="NoSchedule")
 
 
 def _in_control_plane(node: Node, now: datetime) -> bool:
-    return bool(guards.holds(guards.Facts(node.name, node), [Guard.CONTROL_PLANE], now))
+    return bool(guards.guard_holds(guards.Facts(node.name, node), [Guard.CONTROL_PLANE], now))
 
 
 def _takes_startup_pod(spec: SlotSpec, node: Node) -> bool:
-    placed = drivers.own_pod(spec, Direction.STARTUP) or spec.power
+    placed = power_drivers.own_pod(spec, Direction.STARTUP) or spec.power
     given = placed.dump() if placed else {}
     tolerations = [
         *(Toleration.model_validate(toleration) for toleration in given.get("tolerations", ())),
@@ -51,7 +51,7 @@ def why_needed(
     name, spec = view.slot.node_name, view.slot.spec
     needed = f"{name} is needed to power it on again"
     facts = guards.Facts(name, view.node, pods, own_host=own_host)
-    if hosting := guards.holds(facts, [Guard.OPERATOR], now):
+    if hosting := guards.guard_holds(facts, [Guard.OPERATOR], now):
         return f"{needed}: {hosting[0].cause}; move the operator to another machine first"
 
     staying = [n for n in nodes if n.ready and n.name != name and n.name not in leaving]
@@ -60,8 +60,8 @@ def why_needed(
         if 2 * sum(_in_control_plane(node, now) for node in staying) <= members:
             return f"{needed}: without it the control plane has no majority"
 
-    by_hand = drivers.chosen(spec, Direction.STARTUP) is Driver.MANUAL
-    hosts = (node for node in staying if not marks.is_parked(node))
+    by_hand = power_drivers.chosen(spec, Direction.STARTUP) is Driver.MANUAL
+    hosts = (node for node in staying if not node_marks.is_parked(node))
     if not (by_hand or any(_takes_startup_pod(spec, host) for host in hosts)):
         return (
             f"{needed}: no other node is Ready and would take its startup pod; "

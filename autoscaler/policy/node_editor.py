@@ -10,7 +10,7 @@ def read_record(node: Node, annotation: str) -> set[str]:
     return {item.strip() for item in node.annotations.get(annotation, "").split(",")} - {""}
 
 
-class Draft:
+class NodeEditor:
     def __init__(self, node: Node) -> None:
         self._node = node
         self.labels = dict(node.labels)

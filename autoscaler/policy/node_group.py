@@ -8,8 +8,8 @@ from autoscaler.api.claim import Call, Claim, ClaimPhase
 from autoscaler.api.group import Group
 from autoscaler.api.reasons import BOOT_FAILURES, Reason
 from autoscaler.api.slot import Health
+from autoscaler.policy.slot_view import SlotView
 from autoscaler.policy.template import Template, build_template
-from autoscaler.policy.view import SlotView
 
 _HELD_BACK = (Reason.MAINTENANCE, Reason.GUARD_UNREADABLE, Reason.JANITOR_AT_WORK)
 
@@ -28,7 +28,7 @@ def preference(view: SlotView) -> tuple[bool, float, float, float, str]:
 
 
 @dataclass(frozen=True)
-class Pool:
+class NodeGroup:
     name: str
     group: Group | None
     members: tuple[SlotView, ...]

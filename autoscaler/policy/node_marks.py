@@ -13,7 +13,7 @@ from autoscaler.api.core import Node, Pod, Taint
 from autoscaler.api.gpu import WELL, GpuHealth
 from autoscaler.api.scalars import format_time
 from autoscaler.api.slot import Slot
-from autoscaler.policy.draft import Draft, read_record
+from autoscaler.policy.node_editor import NodeEditor, read_record
 
 # The two times that we compare come from the clocks of two other hosts.
 _CLOCK_SKEW_SECONDS = 30
@@ -27,7 +27,7 @@ class Mark(StrEnum):
     GPU_RESET = "gpu-reset"
 
 
-class _Marked(Draft):
+class _Marked(NodeEditor):
     def __init__(self, node: Node) -> None:
         super().__init__(node)
         self.marks = read_record(node, keys.MARKS)
@@ -93,7 +93,7 @@ def cordoned_by_others(node: Node, seen_before: bool) -> bool:
 
 
 def identify(node: Node, slot: Slot) -> Node:
-    draft = Draft(node)
+    draft = NodeEditor(node)
     draft.annotations[keys.OWNER] = owner_of(slot)
     draft.labels[keys.NODE_SLOT] = slot.name
     draft.labels[keys.NODE_GROUP] = slot.group
@@ -104,7 +104,7 @@ def owner_of(slot: Slot) -> str:
     return f"{slot.metadata.namespace}/{slot.name}"
 
 
-def close(node: Node, foreign_cordon: bool) -> Node:
+def cordon_and_hide(node: Node, foreign_cordon: bool) -> Node:
     """Keep pods off the Node, and hide it from cluster-autoscaler."""
     draft = _Marked(node)
     draft.annotations[keys.PARKED] = "true"
@@ -112,9 +112,9 @@ def close(node: Node, foreign_cordon: bool) -> Node:
     return draft.done()
 
 
-def retire(node: Node, foreign_cordon: bool, now: datetime) -> Node:
+def taint_for_deletion(node: Node, foreign_cordon: bool, now: datetime) -> Node:
     """Close the Node and taint it, or cluster-autoscaler counts it as broken once it is unready."""
-    draft = Draft(close(node, foreign_cordon))
+    draft = NodeEditor(cordon_and_hide(node, foreign_cordon))
     if not node.taint(keys.TO_BE_DELETED):
         value = str(int(now.timestamp()))
         draft.taints.append(Taint(key=keys.TO_BE_DELETED, value=value, effect="NoSchedule"))
@@ -123,7 +123,7 @@ def retire(node: Node, foreign_cordon: bool, now: datetime) -> Node:
 
 def park(node: Node, foreign_cordon: bool, empty: bool, now: datetime) -> Node:
     """The Node of a machine that is off. `empty` says that no workload pod is left on it."""
-    draft = _Marked(retire(node, foreign_cordon, now))
+    draft = _Marked(taint_for_deletion(node, foreign_cordon, now))
     draft.unannotate(keys.STOPPING_BOOT_ID, keys.STOPPING_SINCE)
     if not node.reporting and (boot_id := node.status.node_info.boot_id):
         draft.annotations[keys.PARKED_BOOT_ID] = boot_id
@@ -138,9 +138,9 @@ def park(node: Node, foreign_cordon: bool, empty: bool, now: datetime) -> Node:
     return draft.done()
 
 
-def rouse(node: Node, foreign_cordon: bool) -> Node:
+def allow_daemonsets(node: Node, foreign_cordon: bool) -> Node:
     """The Node in the gate: closed to workloads, but open to its CNI and then device plugins."""
-    draft = Draft(close(node, foreign_cordon))
+    draft = NodeEditor(cordon_and_hide(node, foreign_cordon))
     draft.unannotate(keys.STOPPING_BOOT_ID, keys.STOPPING_SINCE)
     draft.labels.pop(keys.ASLEEP, None)
     draft.untaint(keys.ASLEEP)
@@ -160,7 +160,7 @@ def unpark(node: Node) -> Node:
     return draft.done()
 
 
-def fence(node: Node, health: GpuHealth, foreign_cordon: bool) -> Node:
+def cordon_for_gpu_fault(node: Node, health: GpuHealth, foreign_cordon: bool) -> Node:
     """Keep new pods off a Node with a GPU fault, and tell its monitor what it must know.
 
     A cordon, since a taint would also keep off the DaemonSets that a recovery needs.
@@ -189,14 +189,14 @@ def expect_stop(node: Node, now: datetime) -> Node:
     """Note that this boot was told to stop, so that its last Ready proves nothing any more."""
     if stopping_since(node):
         return node
-    draft = Draft(node)
+    draft = NodeEditor(node)
     draft.annotations[keys.STOPPING_BOOT_ID] = node.status.node_info.boot_id
     draft.annotations[keys.STOPPING_SINCE] = format_time(now)
     return draft.done()
 
 
 def forget_stop(node: Node) -> Node:
-    draft = Draft(node)
+    draft = NodeEditor(node)
     draft.unannotate(keys.STOPPING_BOOT_ID, keys.STOPPING_SINCE)
     return draft.done()
 
@@ -211,7 +211,7 @@ def stopping_since(node: Node) -> datetime | None:
     return None
 
 
-def hold(node: Node, held: bool) -> Node:
+def set_scale_down_disabled(node: Node, held: bool) -> Node:
     draft = _Marked(node)
     if held and draft.annotations.get(keys.SCALE_DOWN_DISABLED) != "true":
         draft.annotations[keys.SCALE_DOWN_DISABLED] = "true"
@@ -221,10 +221,12 @@ def hold(node: Node, held: bool) -> Node:
     return draft.done()
 
 
-def disown(node: Node) -> Node:
+def remove_all_marks(node: Node) -> Node:
     """The Node with no trace of its slot's marks."""
-    node = fence(node, WELL, foreign_cordon=False)
-    draft = Draft(hold(unpark(node) if is_parked(node) else node, held=False))
+    node = cordon_for_gpu_fault(node, WELL, foreign_cordon=False)
+    draft = NodeEditor(
+        set_scale_down_disabled(unpark(node) if is_parked(node) else node, held=False)
+    )
     draft.unannotate(keys.OWNER, keys.MARKS)
     draft.labels.pop(keys.NODE_SLOT, None)
     draft.labels.pop(keys.NODE_GROUP, None)

@@ -10,8 +10,8 @@ from typing import Self
 from autoscaler.api import keys
 from autoscaler.api.core import Node, Taint
 from autoscaler.api.slot import NodeTaint, SlotSpec
-from autoscaler.policy.draft import Draft, read_record
-from autoscaler.policy.reserved import Field, Taken, is_protected_taint, owner_of
+from autoscaler.policy.node_editor import NodeEditor, read_record
+from autoscaler.policy.reserved_keys import Field, Taken, is_protected_taint, owner_of
 
 
 def taint_id(taint: NodeTaint | Taint) -> str:
@@ -74,7 +74,7 @@ def _converge(present: dict[str, str], wanted: Mapping[str, str], owned: Iterabl
     return " ".join(sign + key for sign, changed in changes for key in changed)
 
 
-def _converge_taints(draft: Draft, wanted: Iterable[NodeTaint], owned: Iterable[str]) -> str:
+def _converge_taints(draft: NodeEditor, wanted: Iterable[NodeTaint], owned: Iterable[str]) -> str:
     before = {taint_id(taint): taint for taint in draft.taints}
     values = {id_: taint.value or "" for id_, taint in before.items()}
     summary = _converge(values, {taint_id(t): t.value or "" for t in wanted}, owned)
@@ -88,7 +88,7 @@ def _converge_taints(draft: Draft, wanted: Iterable[NodeTaint], owned: Iterable[
 
 
 def plan(node: Node, wanted: Declaration) -> Plan:
-    draft = Draft(node)
+    draft = NodeEditor(node)
 
     # Anyone who may edit the Node may edit its records, so they never vouch for a reserved key.
     def owned(record: str, field: Field) -> list[str]:

@@ -14,7 +14,7 @@ from autoscaler.api.meta import Json
 from autoscaler.api.power import Driver, Outcome
 from autoscaler.api.powerpod import PowerPodSpec, Volume
 from autoscaler.api.slot import Slot
-from autoscaler.policy import drivers, pod_events
+from autoscaler.policy import pod_events, power_drivers
 
 MOST_ATTEMPTS = 3
 
@@ -29,7 +29,7 @@ _POD_SECURITY_FIELDS = ("fsGroup", "supplementalGroups")
 
 def pod_spec_of(slot: Slot, direction: str) -> PowerPodSpec:
     """The slot's own pod or, where a driver stands in for it, the defaults."""
-    return drivers.own_pod(slot.spec, direction) or PowerPodSpec(image=keys.APP)
+    return power_drivers.own_pod(slot.spec, direction) or PowerPodSpec(image=keys.APP)
 
 
 def _shorten(name: str, length: int) -> str:
@@ -138,7 +138,7 @@ def _container(pod: Pod, state: str) -> ContainerState | None:
 
 
 def _with_report(run: PowerRun, termination_message: str) -> PowerRun:
-    run = run.but(report=drivers.read_report(termination_message))
+    run = run.but(report=power_drivers.read_report(termination_message))
     if run.outcome is Outcome.ALREADY_ON:
         return run if run.repeats else run.but(found_on=True)
     return run.but(found_on=None) if run.outcome in (Outcome.SWITCHED_ON, Outcome.SENT) else run
@@ -281,7 +281,7 @@ def outcome(run: PowerRun) -> str:
     return f"of Job {run.job} {told.get(run.state, 'was stopped before it ended')}"
 
 
-def told(direction: Direction, run: PowerRun) -> str:
+def describe_run(direction: Direction, run: PowerRun) -> str:
     """How far a run got, as a clause."""
     if run.driver is Driver.MANUAL:
         return (

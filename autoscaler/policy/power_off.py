@@ -8,8 +8,8 @@ from autoscaler.api.claim import PowerRun, RunState
 from autoscaler.api.group import GroupSpec
 from autoscaler.api.power import Driver, Outcome
 from autoscaler.api.slot import SlotSpec
-from autoscaler.policy import drivers
-from autoscaler.policy.jobs import MOST_ATTEMPTS
+from autoscaler.policy import power_drivers
+from autoscaler.policy.power_jobs import MOST_ATTEMPTS
 
 # Kubernetes takes about 50 seconds to notice that a kubelet is gone.
 _UNTIL_NOTICED = timedelta(minutes=2)
@@ -30,7 +30,7 @@ class NotBefore:
     moment: datetime
 
 
-def judge(
+def evaluate_shutdown(
     run: PowerRun,
     ended_at: datetime,
     silent_since: datetime | None,
@@ -78,14 +78,14 @@ def judge(
 
 def calls_for_cut(spec: SlotSpec, run: PowerRun, verdict: Verdict, came_up: bool) -> bool:
     """Whether the power is cut after this run. A pod that failed may have vetoed, so then never."""
-    if run.cut or not drivers.cutter(spec.power) or verdict is Verdict.BOOTED_AGAIN:
+    if run.cut or not power_drivers.cutter(spec.power) or verdict is Verdict.BOOTED_AGAIN:
         return False
     # A machine that is stuck in its firmware has no SSH server, and nobody in it to object.
     unheard = not came_up and run.outcome is Outcome.UNREACHABLE and run.driver is Driver.SSH
     if not (run.state is RunState.SUCCEEDED or unheard):
         return False
     if verdict is Verdict.OFF:
-        return drivers.is_plug(spec)
+        return power_drivers.is_plug(spec)
     if run.driver is Driver.MANUAL or run.outcome is Outcome.OFF:
         return False
     # A boot that failed gets one graceful attempt, and a release all of them.

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 
 from autoscaler.api.slot import Slot
-from autoscaler.policy.pool import Pool
+from autoscaler.policy.node_group import NodeGroup
 
 # The expander divides by the pods' price, so 0 would break its ranking.
 LOWEST_POD_RATE = 0.001
 
 
-def next_machine_rate(pool: Pool) -> float:
+def next_machine_rate(pool: NodeGroup) -> float:
     """The hourly rate of the machine that a scale-up would wake."""
     if pool.free:
         return pool.free[0].slot.spec.pricing.hourly_rate

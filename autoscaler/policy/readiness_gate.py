@@ -6,15 +6,15 @@ from datetime import datetime
 from autoscaler.api import keys
 from autoscaler.api.core import Node
 from autoscaler.api.reasons import Reason
-from autoscaler.policy import declared, inventory
-from autoscaler.policy.conditions import Why
+from autoscaler.policy import inventory, node_metadata
+from autoscaler.policy.conditions import StatusReason
 from autoscaler.policy.devices import memory
-from autoscaler.policy.view import SlotView
+from autoscaler.policy.slot_view import SlotView
 
 
 def blocker(
-    view: SlotView, node: Node, since: datetime | None = None, stale: Why | None = None
-) -> Why | None:
+    view: SlotView, node: Node, since: datetime | None = None, stale: StatusReason | None = None
+) -> StatusReason | None:
     """Return the first check that fails.
 
     ResourceSlices from before `since` do not count. `stale` says why no device is believed yet.
@@ -23,24 +23,28 @@ def blocker(
 
 
 def _failures(
-    view: SlotView, node: Node, since: datetime | None, stale: Why | None
-) -> Iterator[Why]:
-    if unwritten := declared.plan(node, view.declaration).summary:
-        yield Why(Reason.DECLARED_NODE_LABELS_UNWRITTEN, f"waiting to write {unwritten}")
+    view: SlotView, node: Node, since: datetime | None, stale: StatusReason | None
+) -> Iterator[StatusReason]:
+    if unwritten := node_metadata.plan(node, view.declaration).summary:
+        yield StatusReason(Reason.DECLARED_NODE_LABELS_UNWRITTEN, f"waiting to write {unwritten}")
 
     if not node.ready:
         said = node.ready_condition.message if node.ready_condition else ""
-        yield Why(Reason.NODE_NOT_READY, f"waiting for node {node.name} to be Ready: {said}")
+        yield StatusReason(
+            Reason.NODE_NOT_READY, f"waiting for node {node.name} to be Ready: {said}"
+        )
 
     awaited = (*view.settings.node_readiness_taints, keys.NOT_READY, keys.UNREACHABLE)
     if taints := [key for key in awaited if node.taint(key)]:
-        yield Why(Reason.READINESS_TAINTS_PRESENT, f"waiting for taints to go: {', '.join(taints)}")
+        yield StatusReason(
+            Reason.READINESS_TAINTS_PRESENT, f"waiting for taints to go: {', '.join(taints)}"
+        )
 
     if stale:
         yield stale
 
     if devices := inventory.missing_devices(view.slot, node):
-        yield Why(
+        yield StatusReason(
             Reason.DEVICES_MISSING,
             f"waiting for the node to offer {', '.join(devices)}; "
             "if a device is gone for good, declare it as 0 in spec.nodeCapacity",
@@ -55,7 +59,7 @@ def _failures(
         advice = "if the devices are gone for good, give their driver 0 in spec.expectedDevices"
         if view.slices is None:
             advice = "the operator cannot read them, and its log says why"
-        yield Why(
+        yield StatusReason(
             Reason.DEVICE_POOLS_INCOMPLETE,
             f"waiting for all ResourceSlices of {', '.join(pools)}; {advice}",
         )

@@ -10,9 +10,9 @@ from autoscaler.api.core import Node, PluginKind, Pod
 from autoscaler.api.reasons import Reason
 from autoscaler.api.scalars import amount, format_time
 from autoscaler.api.slot import Inventory, Slot
-from autoscaler.policy import inventory, marks
-from autoscaler.policy.conditions import Why
-from autoscaler.policy.view import SlotView
+from autoscaler.policy import inventory, node_marks
+from autoscaler.policy.conditions import StatusReason
+from autoscaler.policy.slot_view import SlotView
 
 # A plugin's pod is Ready before the plugin has registered, and a kubelet reports every 10 seconds.
 NEXT_REPORT = timedelta(seconds=12)
@@ -51,7 +51,7 @@ def awaits_plugins(view: SlotView, node: Node) -> bool:
     """Whether the node has resumed, and has devices that depend on a plugin or may do so."""
     known = view.slot.inventory
     kinds = _kinds_in_use(view.slot, known)
-    if not (kinds and marks.is_parked_boot(node)):
+    if not (kinds and node_marks.is_parked_boot(node)):
         return False
     return known is None or known.device_plugins != () or bool(_pods(view, kinds))
 
@@ -79,7 +79,9 @@ def plugins_ready_at(
     return (before or now) if ready else None
 
 
-def blocker(view: SlotView, node: Node, ready_at: datetime | None, now: datetime) -> Why | None:
+def blocker(
+    view: SlotView, node: Node, ready_at: datetime | None, now: datetime
+) -> StatusReason | None:
     """Return why the node's devices are not believed yet, or None if they are."""
     if not awaits_plugins(view, node):
         return None
@@ -89,4 +91,6 @@ def blocker(view: SlotView, node: Node, ready_at: datetime | None, now: datetime
         wait = f"until {format_time(due)} for its kubelet to count the devices again"
     else:
         return None
-    return Why(Reason.DEVICES_MISSING, f"node {node.name} is back without a reboot; waiting {wait}")
+    return StatusReason(
+        Reason.DEVICES_MISSING, f"node {node.name} is back without a reboot; waiting {wait}"
+    )

@@ -5,7 +5,7 @@ from datetime import timedelta
 from autoscaler.api.group import Group
 from autoscaler.api.reasons import ConditionType, Reason
 from autoscaler.api.scalars import format_duration
-from autoscaler.policy.conditions import Why, recall
+from autoscaler.policy.conditions import StatusReason, read_condition
 
 
 def is_silent(
@@ -17,12 +17,12 @@ def is_silent(
     return True if listening_for >= grace else None
 
 
-def reported(group: Group | None) -> Why | None:
+def reported(group: Group | None) -> StatusReason | None:
     """The Group's condition AutoscalerSilent, if it has it."""
-    return recall(group.status if group else None, ConditionType.AUTOSCALER_SILENT)
+    return read_condition(group.status if group else None, ConditionType.AUTOSCALER_SILENT)
 
 
-def condition(group: Group, silent: bool | None, grace: timedelta) -> Why | None:
+def condition(group: Group, silent: bool | None, grace: timedelta) -> StatusReason | None:
     """The condition that the Group should have. While `silent` is None, it stays as it is."""
     if silent is None:
         return reported(group)
@@ -31,4 +31,4 @@ def condition(group: Group, silent: bool | None, grace: timedelta) -> Why | None
         "it wakes no machine and puts none to sleep: check that its pod runs, and look in its log "
         "for DNS, network or certificate errors"
     )
-    return Why(Reason.NO_RECENT_CALL, message) if silent else None
+    return StatusReason(Reason.NO_RECENT_CALL, message) if silent else None

@@ -8,10 +8,11 @@ from autoscaler.api.meta import Truth
 from autoscaler.api.reasons import BOOT_FAILURES, ConditionType, Reason
 from autoscaler.api.scalars import format_time
 from autoscaler.api.slot import Health, LastClaim, PowerState, SetAside, Slot, SlotPhase, SlotStatus
-from autoscaler.policy import claims, inventory, resume, savings, waking
-from autoscaler.policy.conditions import Why, conditions, recall
+from autoscaler.policy import claims, inventory, resume, savings
+from autoscaler.policy.conditions import StatusReason, conditions, read_condition
 from autoscaler.policy.devices import memory
-from autoscaler.policy.view import SlotView
+from autoscaler.policy.slot_view import SlotView
+from autoscaler.waker.policy import waking
 
 _DAY = timedelta(hours=24)
 _MOST_RECENT_ACTIVATIONS = 500
@@ -85,13 +86,13 @@ def _phase(view: SlotView) -> SlotPhase:
     return SlotPhase.PENDING if view.reporting else SlotPhase.OFF
 
 
-def _set_aside(status: SlotStatus) -> Why | None:
+def _set_aside(status: SlotStatus) -> StatusReason | None:
     if not status.set_aside:
         return None
     last = status.last_claim
-    told = recall(status, ConditionType.SET_ASIDE)
+    told = read_condition(status, ConditionType.SET_ASIDE)
     if last and last.reason in BOOT_FAILURES:
-        return Why(
+        return StatusReason(
             last.reason or "",
             f"not woken automatically until {format_time(status.set_aside.until)}, "
             f"a change of spec or a boot by hand: {last.message}",
@@ -99,31 +100,31 @@ def _set_aside(status: SlotStatus) -> Why | None:
     return told
 
 
-def _readiness(view: SlotView, status: SlotStatus) -> tuple[Health, Truth, Why]:
+def _readiness(view: SlotView, status: SlotStatus) -> tuple[Health, Truth, StatusReason]:
     claim, last = view.acting_claim, status.last_claim
     if claim and not (claim.final and status.phase is SlotPhase.OFF):
-        why = Why(claim.state.reason or Reason.PENDING, claim.message)
+        why = StatusReason(claim.state.reason or Reason.PENDING, claim.message)
         if claim.live and claim.phase is ClaimPhase.READY:
             well = why.reason == Reason.IN_SERVICE
             return (Health.HEALTHY, "True", why) if well else (Health.UNHEALTHY, "False", why)
         return Health.UNKNOWN, "Unknown", why
     if status.phase is not SlotPhase.OFF:
         told = "no claim wants the machine, and it is not yet clear whether it goes off or stays on"
-        return Health.UNKNOWN, "Unknown", Why(Reason.WAITING_FOR_POWER_OFF, told)
+        return Health.UNKNOWN, "Unknown", StatusReason(Reason.WAITING_FOR_POWER_OFF, told)
     if aside := _set_aside(status):
         return Health.UNHEALTHY, "False", aside
     if last and last.reason == Reason.MACHINE_GONE:
-        return Health.LOST, "False", Why(Reason.MACHINE_GONE, last.message or "")
+        return Health.LOST, "False", StatusReason(Reason.MACHINE_GONE, last.message or "")
     seen = "is parked" if view.node else "is not registered"
-    return Health.OFFLINE, "True", Why(Reason.ASLEEP, f"node {view.slot.node_name} {seen}")
+    return Health.OFFLINE, "True", StatusReason(Reason.ASLEEP, f"node {view.slot.node_name} {seen}")
 
 
-def _gpu_fault(slot: Slot) -> Why | None:
+def _gpu_fault(slot: Slot) -> StatusReason | None:
     health = slot.gpu_health
     if not health.faults:
         return None
     told = " ".join(f"{fault.check}: {fault.message}" for fault in health.faults)[:1024]
-    return Why(
+    return StatusReason(
         Reason.GPU_FAULT,
         f"{told} node {slot.node_name} takes no new pods and is not woken automatically, until "
         f"the monitor finds it well or this slot's annotation {keys.CLEAR_GPU_FAULTS} gets a new "
@@ -131,24 +132,33 @@ def _gpu_fault(slot: Slot) -> Why | None:
     )
 
 
-def _missing_group(view: SlotView) -> Why | None:
+def _missing_group(view: SlotView) -> StatusReason | None:
     if view.group:
         return None
     name = view.slot.group
     remedy = f"create the Group {name}" if name else "add the label `group`, naming a Group"
-    return Why(Reason.GROUP_NOT_FOUND, f"cluster-autoscaler cannot scale this slot: {remedy}")
+    return StatusReason(
+        Reason.GROUP_NOT_FOUND, f"cluster-autoscaler cannot scale this slot: {remedy}"
+    )
 
 
-def _capacity_mismatch(view: SlotView, before: SlotStatus) -> Why | None:
+def _capacity_mismatch(view: SlotView, before: SlotStatus) -> StatusReason | None:
     if view.node and inventory.shows_itself(view.node):
         found = "; ".join(inventory.mismatches(view.slot, view.node))
-        return Why(Reason.NODE_CAPACITY_MISMATCH, f"spec.nodeCapacity: {found}") if found else None
+        return (
+            StatusReason(Reason.NODE_CAPACITY_MISMATCH, f"spec.nodeCapacity: {found}")
+            if found
+            else None
+        )
     same_spec = before.observed_generation == view.slot.metadata.generation
-    return recall(before, ConditionType.CAPACITY_MISMATCH) if same_spec else None
+    return read_condition(before, ConditionType.CAPACITY_MISMATCH) if same_spec else None
 
 
 def slot_status(
-    view: SlotView, now: datetime, unwritten: Why | None = None, fault: Why | None = None
+    view: SlotView,
+    now: datetime,
+    unwritten: StatusReason | None = None,
+    fault: StatusReason | None = None,
 ) -> SlotStatus:
     """`unwritten` says why the declared keys are not on the Node, `fault` why the pass stopped."""
     slot = view.slot
@@ -162,14 +172,14 @@ def slot_status(
         truth, why = "False", flaw
     if fault:
         truth, why = "False", fault
-    cordon = Why(
+    cordon = StatusReason(
         Reason.CORDONED_BY_OTHERS,
         f"someone else cordoned node {slot.node_name}: "
         "it is not woken automatically until they uncordon it",
     )
     learned = resume.with_plugins(view, memory.learn(view))
     abnormal = {
-        ConditionType.HELD: view.hold(now),
+        ConditionType.HELD: view.scale_down_blocker(now),
         ConditionType.SET_ASIDE: _set_aside(status),
         ConditionType.TERMINATED: view.terminated,
         ConditionType.CORDONED: cordon if view.foreign_cordon else None,
@@ -190,7 +200,7 @@ def slot_status(
 
 
 def duplicate_status(slot: Slot, first: Slot, now: datetime) -> SlotStatus:
-    why = Why(
+    why = StatusReason(
         Reason.DUPLICATE_NODE_NAME,
         f"slot {first.name} already has the kubernetesNodeName {slot.node_name}, "
         "so this slot does nothing: delete one of the two",

@@ -13,10 +13,10 @@ from autoscaler.api.lock import Lock
 from autoscaler.api.reasons import BOOT_FAILURES, ConditionType, Reason
 from autoscaler.api.scalars import format_time
 from autoscaler.api.slot import LastClaim, Slot, SlotPhase
-from autoscaler.policy import guards, marks
-from autoscaler.policy.conditions import Why
-from autoscaler.policy.declared import Declaration
-from autoscaler.policy.reserved import Taken
+from autoscaler.policy import guards, node_marks
+from autoscaler.policy.conditions import StatusReason
+from autoscaler.policy.node_metadata import Declaration
+from autoscaler.policy.reserved_keys import Taken
 
 _DEFAULT_SETTINGS = GroupSpec()
 _PROGRESS = {ClaimPhase.READY: 0, ClaimPhase.BOOTING: 1, ClaimPhase.PENDING: 2}
@@ -31,7 +31,7 @@ class SlotView:
     jobs: tuple[Job, ...] = ()
     power_pods: tuple[Pod, ...] = ()
     lock: Lock | None = None
-    holds: tuple[guards.Hold, ...] = ()
+    guard_holds: tuple[guards.Hold, ...] = ()
     taken: Taken = frozenset()
     slices: tuple[ResourceSlice, ...] | None = None
     """None where they are not known."""
@@ -52,13 +52,15 @@ class SlotView:
     def live_claim(self) -> Claim | None:
         """The claim that counts. Should there be several, the one that got furthest."""
         live = (claim for claim in self.claims if claim.live)
-        return min(live, key=lambda c: (_PROGRESS[c.phase], not c.locks, c.seniority), default=None)
+        return min(
+            live, key=lambda c: (_PROGRESS[c.phase], not c.has_finalizer, c.seniority), default=None
+        )
 
     @cached_property
     def leaving_claim(self) -> Claim | None:
         """A claim that is no longer live and still has work to do on the machine."""
         begun = (c for c in self.claims if c.state.started_at or c.spec.stop)
-        leaving = (c for c in begun if c.locks and not c.live)
+        leaving = (c for c in begun if c.has_finalizer and not c.live)
         return min(leaving, key=lambda claim: claim.seniority, default=None)
 
     @property
@@ -82,7 +84,7 @@ class SlotView:
 
     @property
     def stopping_since(self) -> datetime | None:
-        return marks.stopping_since(self.node) if self.node else None
+        return node_marks.stopping_since(self.node) if self.node else None
 
     @property
     def up(self) -> bool:
@@ -91,16 +93,16 @@ class SlotView:
 
     @property
     def parked(self) -> bool:
-        return self.node is not None and marks.is_parked(self.node)
+        return self.node is not None and node_marks.is_parked(self.node)
 
     @cached_property
     def asleep(self) -> bool:
-        return self.node is not None and marks.is_asleep(self.node)
+        return self.node is not None and node_marks.is_asleep(self.node)
 
     @property
     def foreign_cordon(self) -> bool:
         seen_before = self.slot.has_condition(ConditionType.CORDONED)
-        return self.node is not None and marks.cordoned_by_others(self.node, seen_before)
+        return self.node is not None and node_marks.cordoned_by_others(self.node, seen_before)
 
     def jobs_for(self, direction: Direction) -> list[Job]:
         return [job for job in self.jobs if job.labels.get(keys.JOB_TYPE) == direction]
@@ -118,18 +120,20 @@ class SlotView:
     # The janitor.
 
     @property
-    def janitor_work(self) -> Why | None:
+    def janitor_work(self) -> StatusReason | None:
         claim = self.acting_claim
         by = self.lock.holder if self.lock else None
         if claim and not by and (claim.rebooting or (claim.stop and not claim.final)):
             by = claim.stop.by if claim.stop else claim.spec.requested_by
-        return Why(Reason.JANITOR_AT_WORK, f"{by} is at work on the machine") if by else None
+        return (
+            StatusReason(Reason.JANITOR_AT_WORK, f"{by} is at work on the machine") if by else None
+        )
 
     @property
-    def terminated(self) -> Why | None:
+    def terminated(self) -> StatusReason | None:
         for claim in self.claims:
             if claim.terminated and claim.stop:
-                return Why(
+                return StatusReason(
                     Reason.TERMINATED,
                     f"{claim.stop.by} took the machine out of scale-ups: "
                     f"to put it back, delete the NodeClaim {claim.name}, or wake it by hand",
@@ -140,35 +144,41 @@ class SlotView:
 
     @property
     def holds_in_force(self) -> list[guards.Hold]:
-        return guards.in_force(self.holds, self.acting_claim)
+        return guards.in_force(self.guard_holds, self.acting_claim)
 
     @property
-    def guarded(self) -> Why | None:
+    def guarded(self) -> StatusReason | None:
         """Why nobody, not even a person who deletes the claim, gets the machine powered off."""
         if not (holds := self.holds_in_force):
             return None
-        return Why(holds[0].reason, "; ".join(hold.message for hold in holds))
+        return StatusReason(holds[0].reason, "; ".join(hold.message for hold in holds))
 
-    def hold(self, now: datetime) -> Why | None:
+    def scale_down_blocker(self, now: datetime) -> StatusReason | None:
         """Why cluster-autoscaler must leave the machine on."""
         claim = self.live_claim
         if claim is None and not self.up:
             return None
         found = [self.guarded, self.janitor_work]
         if self.slot.spec.maintenance:
-            found.append(Why(Reason.MAINTENANCE, "spec.maintenance is true"))
+            found.append(StatusReason(Reason.MAINTENANCE, "spec.maintenance is true"))
         if attempt := self.slot.gpu_health.under_way:
-            found.append(Why(Reason.REMEDIATING, f"{attempt.kind} {attempt.name} is under way"))
+            found.append(
+                StatusReason(Reason.REMEDIATING, f"{attempt.kind} {attempt.name} is under way")
+            )
         if claim and (until := claim.spec.hold_until) and until > now:
             held = f"claim {claim.name} keeps the machine on until {format_time(until)}"
             if cause := claim.annotations.get(keys.CAUSE):
                 found.append(
-                    Why(Reason.SHUTDOWN_REFUSED, f"{held}, after a refused shutdown: {cause}")
+                    StatusReason(
+                        Reason.SHUTDOWN_REFUSED, f"{held}, after a refused shutdown: {cause}"
+                    )
                 )
             else:
-                found.append(Why(Reason.HOLD_UNTIL, held))
+                found.append(StatusReason(Reason.HOLD_UNTIL, held))
         whys = list(filter(None, found))
-        return Why(whys[0].reason, "; ".join(why.message for why in whys)) if whys else None
+        return (
+            StatusReason(whys[0].reason, "; ".join(why.message for why in whys)) if whys else None
+        )
 
     # Waking.
 
@@ -194,7 +204,7 @@ class SlotView:
     def owed_a_wake(self) -> bool:
         """Whether the machine was lost under a guard, and no wake since has brought it back."""
         last = self.last_claim
-        if last is None or last.released_at or not any(hold.wakes for hold in self.holds):
+        if last is None or last.released_at or not any(hold.wakes for hold in self.guard_holds):
             return False
         retry = last.call == Call.HOLD and last.reason in BOOT_FAILURES
         return self.free and (last.reason == Reason.MACHINE_GONE or retry)

@@ -13,8 +13,8 @@ from autoscaler.api import keys
 from autoscaler.api.scalars import amount
 from autoscaler.api.slot import NodeTaint
 from autoscaler.policy import inventory
-from autoscaler.policy.declared import taint_id
-from autoscaler.policy.view import SlotView
+from autoscaler.policy.node_metadata import taint_id
+from autoscaler.policy.slot_view import SlotView
 
 _DEFAULT_PODS = "110"
 DEFAULT_PLATFORM = {keys.OS: "linux", keys.ARCH: "amd64"}

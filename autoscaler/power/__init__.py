@@ -49,7 +49,7 @@ class Verb(Enum):
     CUT = "cut the power"
 
 
-class Hardware(Protocol):
+class PowerDriver(Protocol):
     """What each driver is. It connects when it is first used."""
 
     def check(self, verb: Verb) -> None:

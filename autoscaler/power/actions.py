@@ -4,8 +4,8 @@ import time
 from collections.abc import Collection
 
 from autoscaler.api.power import Outcome, Report
-from autoscaler.power import Hardware, Misconfigured, PowerError, State, Unanswered, Verb
-from autoscaler.power.patience import Stopped, retrying
+from autoscaler.power import Misconfigured, PowerDriver, PowerError, State, Unanswered, Verb
+from autoscaler.power.retry import Stopped, retrying
 
 POLL = 2.0
 # For what needs no operating system: a relay, a button held down, a BMC's next reading.
@@ -22,7 +22,7 @@ _ALREADY_ON = Report(outcome=Outcome.ALREADY_ON, message="the machine is on")
 _OFF = Report(outcome=Outcome.OFF, message="the machine is off")
 
 
-def _watch(hardware: Hardware, wanted: Collection[State], seconds: float) -> State | None:
+def _watch(hardware: PowerDriver, wanted: Collection[State], seconds: float) -> State | None:
     """The last reading, or None if that failed. A BMC often stalls while the power changes."""
     deadline = time.monotonic() + seconds
     while True:
@@ -38,7 +38,7 @@ def _watch(hardware: Hardware, wanted: Collection[State], seconds: float) -> Sta
         time.sleep(min(POLL, left))
 
 
-def _read_back(hardware: Hardware, wanted: Collection[State], seconds: float) -> State | None:
+def _read_back(hardware: PowerDriver, wanted: Collection[State], seconds: float) -> State | None:
     try:
         return _watch(hardware, wanted, seconds)
     except Stopped:
@@ -46,7 +46,7 @@ def _read_back(hardware: Hardware, wanted: Collection[State], seconds: float) ->
         return None
 
 
-def _steady(hardware: Hardware) -> State:
+def _steady(hardware: PowerDriver) -> State:
     """The end of a transition in the other direction, during which a BMC takes no command."""
     state = _watch(hardware, _STEADY, TRANSITION)
     if state is None or state not in _STEADY:
@@ -58,7 +58,7 @@ def _steady(hardware: Hardware) -> State:
 
 
 def _command(
-    hardware: Hardware, verb: Verb, wanted: Collection[State], seconds: float
+    hardware: PowerDriver, verb: Verb, wanted: Collection[State], seconds: float
 ) -> State | None:
     """Send it to hardware that tells its state, and believe that state over the answer."""
     try:
@@ -73,12 +73,12 @@ def _command(
     return _read_back(hardware, wanted, seconds)
 
 
-def _blindly(hardware: Hardware, verb: Verb) -> Report:
+def _blindly(hardware: PowerDriver, verb: Verb) -> Report:
     retrying(lambda: hardware.send(verb))
     return Report(outcome=Outcome.SENT, message=f"the command to {verb.value} was sent")
 
 
-def on(hardware: Hardware) -> Report:
+def on(hardware: PowerDriver) -> Report:
     hardware.check(Verb.START)
     state = retrying(hardware.state)
     if state is None:
@@ -96,7 +96,7 @@ def on(hardware: Hardware) -> Report:
     )
 
 
-def off(hardware: Hardware, wait: float, force: bool) -> Report:
+def off(hardware: PowerDriver, wait: float, force: bool) -> Report:
     verb = Verb.CUT if force else Verb.SHUT_DOWN
     hardware.check(verb)
     state = retrying(hardware.state)
@@ -116,7 +116,7 @@ def off(hardware: Hardware, wait: float, force: bool) -> Report:
     return Report(outcome=Outcome.STILL_ON, message=message)
 
 
-def status(hardware: Hardware) -> Report:
+def status(hardware: PowerDriver) -> Report:
     state = retrying(hardware.state)
     if state is None:
         raise Misconfigured(

@@ -14,7 +14,7 @@ from requests.adapters import HTTPAdapter
 from requests.auth import HTTPBasicAuth, HTTPDigestAuth
 
 from autoscaler.api.power import Http, Outcome, Redfish
-from autoscaler.power import Misconfigured, PowerError, Unanswered, Unreached, patience
+from autoscaler.power import Misconfigured, PowerError, Unanswered, Unreached, retry
 
 LARGEST_ANSWER = 2**20
 _MOST_REDIRECTS = 3
@@ -147,7 +147,7 @@ class Client:
 
     def _once(self, request: Request, auth: Auth | None) -> Answer:
         try:
-            return patience.within(patience.EXCHANGE_TIMEOUT, lambda: self._exchange(request, auth))
+            return retry.within(retry.EXCHANGE_TIMEOUT, lambda: self._exchange(request, auth))
         except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
             # The libraries' messages quote the URL.
             raise self._explain(request, error) from None
@@ -160,7 +160,7 @@ class Client:
         options: dict[str, Any] = {
             "stream": True,
             "verify": self._verify,
-            "timeout": (patience.CONNECT_TIMEOUT, patience.EXCHANGE_TIMEOUT),
+            "timeout": (retry.CONNECT_TIMEOUT, retry.EXCHANGE_TIMEOUT),
         }
         # A connection for each request: small servers drop idle ones, which loses a command.
         adapter = _OwnAuthorities(self._context) if self._context else HTTPAdapter()

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from autoscaler.api.power import Http, Ipmi, Outcome, Redfish, Report, Ssh, WakeOnLan
 from autoscaler.api.scalars import parse_duration
-from autoscaler.power import Hardware, Misconfigured, PowerError, settings, switch
-from autoscaler.power.patience import Stopped, stoppable
+from autoscaler.power import Misconfigured, PowerDriver, PowerError, actions, settings
+from autoscaler.power.retry import Stopped, stoppable
 from autoscaler.power.secret import Secret
 
 WORKED = (Outcome.SWITCHED_ON, Outcome.ALREADY_ON, Outcome.SENT, Outcome.OFF, Outcome.STILL_ON)
@@ -14,30 +14,30 @@ WORKED = (Outcome.SWITCHED_ON, Outcome.ALREADY_ON, Outcome.SENT, Outcome.OFF, Ou
 _MOST_BYTES = 990
 
 
-def _driver(spec: settings.Settings, credentials: Path | None) -> Hardware:
+def _driver(spec: settings.Settings, credentials: Path | None) -> PowerDriver:
     """Imports only the chosen driver's library."""
     if isinstance(spec, WakeOnLan):
-        from autoscaler.power.wakeonlan import MagicPacket
+        from autoscaler.power.drivers.wakeonlan import WakeOnLanDriver
 
-        return MagicPacket(spec)
+        return WakeOnLanDriver(spec)
     secret = Secret(spec.secret_name, credentials)
     match spec:
         case Ipmi():
-            from autoscaler.power.ipmi import IpmiBmc
+            from autoscaler.power.drivers.ipmi import IpmiDriver
 
-            return IpmiBmc(spec, secret)
+            return IpmiDriver(spec, secret)
         case Redfish():
-            from autoscaler.power.redfish import RedfishBmc
+            from autoscaler.power.drivers.redfish import RedfishDriver
 
-            return RedfishBmc(spec, secret)
+            return RedfishDriver(spec, secret)
         case Ssh():
-            from autoscaler.power.ssh import Shell
+            from autoscaler.power.drivers.ssh import SshDriver
 
-            return Shell(spec, secret)
+            return SshDriver(spec, secret)
         case Http():
-            from autoscaler.power.http import Device
+            from autoscaler.power.drivers.http import HttpDriver
 
-            return Device(spec, secret)
+            return HttpDriver(spec, secret)
 
 
 def _act(action: str, spec: str, credentials: Path | None, wait: str | None, force: bool) -> Report:
@@ -58,8 +58,8 @@ def _act(action: str, spec: str, credentials: Path | None, wait: str | None, for
         ) from None
     try:
         if action == "off":
-            return switch.off(hardware, seconds, force)
-        return switch.on(hardware) if action == "on" else switch.status(hardware)
+            return actions.off(hardware, seconds, force)
+        return actions.on(hardware) if action == "on" else actions.status(hardware)
     finally:
         # The outcome is settled by now.
         with suppress(Stopped):

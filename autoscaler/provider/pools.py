@@ -2,20 +2,20 @@
 
 import grpc
 
-from autoscaler.policy.pool import Pool
+from autoscaler.policy.node_group import NodeGroup
 from autoscaler.provider.errors import RefusedError
-from autoscaler.runtime.cluster import Cluster
+from autoscaler.state.cluster import Cluster
 
 
 class Pools:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
 
-    def find(self, name: str) -> Pool | None:
-        pool = self._cluster.pool(name)
+    def find(self, name: str) -> NodeGroup | None:
+        pool = self._cluster.node_group(name)
         return pool if pool.listed else None
 
-    def require(self, name: str) -> Pool:
+    def require(self, name: str) -> NodeGroup:
         if pool := self.find(name):
             return pool
         raise RefusedError(
@@ -24,5 +24,5 @@ class Pools:
             "it takes a Group of that name, and a slot whose `group` label names it",
         )
 
-    def all(self) -> list[Pool]:
-        return [pool for pool in self._cluster.pools() if pool.listed]
+    def all(self) -> list[NodeGroup]:
+        return [pool for pool in self._cluster.node_groups() if pool.listed]

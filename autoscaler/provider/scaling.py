@@ -11,13 +11,13 @@ from autoscaler.api import keys
 from autoscaler.api.claim import Call, Claim, ClaimPhase, Request
 from autoscaler.kube.errors import ApiError, ConflictError, NotFoundError
 from autoscaler.policy import claims
-from autoscaler.policy.pool import Pool
+from autoscaler.policy.node_group import NodeGroup
 from autoscaler.provider import wire
 from autoscaler.provider.errors import RefusedError
 from autoscaler.provider.generated import externalgrpc_pb2 as pb
 from autoscaler.provider.pools import Pools
-from autoscaler.runtime.cluster import Cluster
 from autoscaler.runtime.log import Logger
+from autoscaler.state.cluster import Cluster
 
 log = Logger("grpc-server")
 
@@ -63,7 +63,7 @@ class Scaler:
             )
         log.info("NodeGroupIncreaseSize", nodeGroup=name, delta=delta, claims=started)
 
-    async def _start(self, pool: Pool, request: Request, delta: int) -> list[str]:
+    async def _start(self, pool: NodeGroup, request: Request, delta: int) -> list[str]:
         forgotten = self._forgotten.pop(pool.name, ())
         under_way = [*(c for c in pool.requested_boots if c.name in forgotten), *pool.other_boots]
         # From 1.36 it overlooks a rebooting machine too, until it has asked for one.
@@ -165,7 +165,7 @@ class Scaler:
             raise _in_another_group(node_name, slot.group, group)
         view = self._cluster.guarded_view(slot)
         claim = view.live_claim
-        why = view.hold(self._cluster.clock()) or view.janitor_work
+        why = view.scale_down_blocker(self._cluster.clock()) or view.janitor_work
         obstacle = why.message if why else None
         if claim and view.node and view.node.annotations.get(keys.SCALE_DOWN_DISABLED) == "true":
             obstacle = obstacle or f"it has the annotation {keys.SCALE_DOWN_DISABLED}"

@@ -21,8 +21,8 @@ from autoscaler.provider.service import CloudProvider
 from autoscaler.runtime import metrics
 from autoscaler.runtime.address import Address, StartupError
 from autoscaler.runtime.certificates import Bundle, CertificateDirectory
-from autoscaler.runtime.cluster import Cluster
 from autoscaler.runtime.log import Logger
+from autoscaler.state.cluster import Cluster
 
 log = Logger("grpc-server")
 

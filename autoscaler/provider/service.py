@@ -9,15 +9,15 @@ from autoscaler.api import keys
 from autoscaler.api.claim import ClaimPhase
 from autoscaler.policy import prices
 from autoscaler.policy.devices import gpus
-from autoscaler.policy.pool import Pool
-from autoscaler.policy.view import SlotView
+from autoscaler.policy.node_group import NodeGroup
+from autoscaler.policy.slot_view import SlotView
 from autoscaler.provider import wire
 from autoscaler.provider.errors import RefusedError
 from autoscaler.provider.generated import externalgrpc_pb2 as pb
 from autoscaler.provider.pools import Pools
 from autoscaler.provider.scaling import Scaler
-from autoscaler.runtime.cluster import Cluster
 from autoscaler.runtime.log import Logger
+from autoscaler.state.cluster import Cluster
 
 log = Logger("grpc-server")
 
@@ -79,13 +79,13 @@ class CloudProvider:
         claim = self._cluster.view(slot).live_claim
         return bool(claim and claim.state.startup and claim.phase is ClaimPhase.BOOTING)
 
-    def _pool_of(self, node: pb.ExternalGrpcNode) -> Pool | None:
+    def _pool_of(self, node: pb.ExternalGrpcNode) -> NodeGroup | None:
         if instance := wire.instance_id(node):
             return self._pools.find(instance.group)
         slot = self._cluster.slot_for(node.name)
         return self._pools.find(slot.group) if slot else None
 
-    def _would_mislead(self, pool: Pool, node_name: str) -> bool:
+    def _would_mislead(self, pool: NodeGroup, node_name: str) -> bool:
         """Between Refresh and its first TargetSize, the caller looks for a running node to use
         in place of our template. Finding none makes it use ours.
         """

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from autoscaler.api.claim import Claim
 from autoscaler.api.group import GroupSpec
-from autoscaler.policy.pool import Pool
+from autoscaler.policy.node_group import NodeGroup
 from autoscaler.policy.template import Template
 from autoscaler.provider.generated import externalgrpc_pb2 as pb
 
@@ -53,7 +53,7 @@ def instance(group: str, claim: Claim) -> pb.Instance:
     return pb.Instance(id=str(InstanceId(group, claim.name)), status=status)
 
 
-def node_group(pool: Pool) -> pb.NodeGroup:
+def node_group(pool: NodeGroup) -> pb.NodeGroup:
     debug = f"{pool.name}: {len(pool.members)} slots, target {pool.target}, {len(pool.spare)} free"
     return pb.NodeGroup(id=pool.name, minSize=pool.min_size, maxSize=pool.max_size, debug=debug)
 

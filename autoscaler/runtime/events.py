@@ -21,7 +21,7 @@ _LONGEST_MESSAGE = 1024
 
 
 @dataclass(frozen=True)
-class Notice:
+class EventMessage:
     reason: StrEnum
     message: str
     warning: bool = False
@@ -33,7 +33,7 @@ class Recorder:
         self._clock = clock
         self._backlog: asyncio.Queue[Json] = asyncio.Queue(_BACKLOG)
 
-    def publish(self, notice: Notice, *subjects: Object) -> None:
+    def publish(self, notice: EventMessage, *subjects: Object) -> None:
         """Log the notice once, and put an Event on each subject."""
         about = {subject.resource.kind: subject.name for subject in subjects}
         (log.warning if notice.warning else log.info)(notice.reason, **about, note=notice.message)
@@ -41,7 +41,7 @@ class Recorder:
             if not self._backlog.full():
                 self._backlog.put_nowait(self._event(notice, subject))
 
-    async def deliver(self, notice: Notice, subject: Object) -> None:
+    async def deliver(self, notice: EventMessage, subject: Object) -> None:
         """For an Event that must not be lost: write it now, or raise."""
         event = self._event(notice, subject)
         await self._client.create(Event.resource.path(event["metadata"]["namespace"]), event)
@@ -60,7 +60,7 @@ class Recorder:
     async def flush(self) -> None:
         await self._backlog.join()
 
-    def _event(self, notice: Notice, subject: Object) -> Json:
+    def _event(self, notice: EventMessage, subject: Object) -> Json:
         now = format_time(self._clock())
         return {
             "metadata": {

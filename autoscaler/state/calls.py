@@ -13,9 +13,9 @@ from datetime import timedelta
 from autoscaler.api.scalars import format_micro_time
 from autoscaler.kube.errors import ApiError, NotFoundError
 from autoscaler.policy import silence
-from autoscaler.runtime.cluster import Cluster
 from autoscaler.runtime.leader import LEASES
 from autoscaler.runtime.log import Logger
+from autoscaler.state.cluster import Cluster
 
 log = Logger("calls")
 

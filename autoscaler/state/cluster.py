@@ -20,17 +20,17 @@ from autoscaler.kube.client import Client
 from autoscaler.kube.errors import NotFoundError
 from autoscaler.policy import pod_events
 from autoscaler.policy.claims import new_claim
-from autoscaler.policy.marks import is_parked
-from autoscaler.policy.pool import Pool
-from autoscaler.policy.reserved import taken_by_modules
-from autoscaler.policy.view import SlotView
+from autoscaler.policy.node_group import NodeGroup
+from autoscaler.policy.node_marks import is_parked
+from autoscaler.policy.reserved_keys import taken_by_modules
+from autoscaler.policy.slot_view import SlotView
 from autoscaler.runtime.cache import Cache
 from autoscaler.runtime.clock import Clock, wall_clock
-from autoscaler.runtime.events import Notice, Recorder
-from autoscaler.runtime.guards import GuardFacts
-from autoscaler.runtime.pools import Pools
-from autoscaler.runtime.slices import slice_cache
+from autoscaler.runtime.events import EventMessage, Recorder
 from autoscaler.runtime.store import T
+from autoscaler.state.dra_cache import slice_cache
+from autoscaler.state.group_cache import NodeGroupCache
+from autoscaler.state.guard_facts import GuardFacts
 
 _LONGEST_KUBELET_BACKOFF = timedelta(seconds=30)
 
@@ -89,8 +89,8 @@ class Cluster:
         self.pods_by_node = self.pods.index(lambda pod: pod.spec.node_name)
         self.slices_by_node = self.slices.index(lambda found: found.node_name)
         self.locks_by_node = self.locks.index(lambda held: held.node_name)
-        self.power_pods_by_slot = self.pods.index(self.switched_by)
-        self.jobs_by_slot = self.jobs.index(self.switched_by)
+        self.power_pods_by_slot = self.pods.index(self.slot_name_of)
+        self.jobs_by_slot = self.jobs.index(self.slot_name_of)
         self.faults_by_job = self.job_faults.index(lambda event: event.involved_object.uid)
         self._pod_events_by_prefix = self.pod_events.index(pod_events.prefix_of_event)
         self._jobs_by_prefix = self.jobs.index(lambda job: pod_events.prefix_of_job(job.name))
@@ -106,17 +106,17 @@ class Cluster:
         """Before this time a kubelet's silence says nothing about its machine."""
         self.nodes.freshness_listeners.append(self._connection_changed)
 
-        self._pools = Pools(
+        self._pools = NodeGroupCache(
             self.groups.get,
             self.slots_by_group.__getitem__,
             lambda slot: self.view(slot) if self.in_charge(slot) else None,
         )
         self.on_slot_change(self._pools.forget_slot)
-        self.on_pool_change(self._pools.forget_pool)
+        self.on_group_change(self._pools.forget_group)
 
     def _complain(self, subject: Object, fields: str) -> None:
         message = f"the operator cannot read {fields}, and ignores this object until that is mended"
-        self.events.publish(Notice(EventReason.UNREADABLE, message, warning=True), subject)
+        self.events.publish(EventMessage(EventReason.UNREADABLE, message, warning=True), subject)
 
     def _connection_changed(self) -> None:
         if self.nodes.problem:
@@ -162,7 +162,7 @@ class Cluster:
 
     # Reads, all from memory.
 
-    def switched_by(self, job_or_pod: Object) -> str | None:
+    def slot_name_of(self, job_or_pod: Object) -> str | None:
         """The slot that a power Job or pod is for."""
         ours = job_or_pod.labels.get(keys.JOB_APP) == keys.APP
         here = job_or_pod.metadata.namespace == self.namespace
@@ -214,14 +214,16 @@ class Cluster:
         slices = None if self.slices.problem else self.slices_by_node[slot.node_name]
         plugins = tuple(pod for pod in self.pods_by_node[slot.node_name] if pod.plugin_kind)
         view = replace(self.view(slot), slices=slices, plugin_pods=plugins)
-        return replace(view, holds=self.guards.holds(slot.node_name, view.node, self.clock()))
+        return replace(
+            view, guard_holds=self.guards.guard_holds(slot.node_name, view.node, self.clock())
+        )
 
-    def pool(self, name: str) -> Pool:
+    def node_group(self, name: str) -> NodeGroup:
         """To decide by. A write needs the `view` of the moment."""
         return self._pools.get(name)
 
-    def pools(self) -> list[Pool]:
-        return [self.pool(name) for name in sorted(self.slots_by_group.values())]
+    def node_groups(self) -> list[NodeGroup]:
+        return [self.node_group(name) for name in sorted(self.slots_by_group.values())]
 
     def on_slot_change(self, listener: Callable[[str], None]) -> None:
         """Have `listener` called with the name of each slot whose view has changed."""
@@ -248,10 +250,10 @@ class Cluster:
         self.claims.listen(lambda claim: tell(claim.slot_name))
         self.nodes.listen(lambda node: tell(self._owner_of(node), *sharing(node.name)))
         self.locks.listen(lambda held: tell(*sharing(held.node_name)))
-        self.jobs.listen(lambda job: tell(self.switched_by(job)))
-        self.pods.listen(lambda pod: tell(self.switched_by(pod)))
+        self.jobs.listen(lambda job: tell(self.slot_name_of(job)))
+        self.pods.listen(lambda pod: tell(self.slot_name_of(pod)))
 
-    def on_pool_change(self, listener: Callable[[str], None]) -> None:
+    def on_group_change(self, listener: Callable[[str], None]) -> None:
         """Have `listener` called with the name of each group whose pool has changed."""
 
         def slot_changed(name: str) -> None:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 from autoscaler.api.group import Group
 from autoscaler.api.slot import Slot
-from autoscaler.policy.pool import Pool
+from autoscaler.policy.node_group import NodeGroup
+from autoscaler.policy.slot_view import SlotView
 from autoscaler.policy.template import Template, build_template, inputs_of
-from autoscaler.policy.view import SlotView
 
 
 class _Templates:
@@ -27,7 +27,7 @@ class _Templates:
         return self._template
 
 
-class Pools:
+class NodeGroupCache:
     """For reading only: an object in a view may lack its latest resourceVersion."""
 
     def __init__(
@@ -39,16 +39,16 @@ class Pools:
         """`view` gives None for a slot that is no member."""
         self._group, self._slots, self._view = group, slots, view
         self._views: dict[str, SlotView | None] = {}
-        self._pools: dict[str, Pool] = {}
+        self._pools: dict[str, NodeGroup] = {}
         self._templates: dict[str, _Templates] = {}
 
     def forget_slot(self, name: str) -> None:
         self._views.pop(name, None)
 
-    def forget_pool(self, name: str) -> None:
+    def forget_group(self, name: str) -> None:
         self._pools.pop(name, None)
 
-    def get(self, name: str) -> Pool:
+    def get(self, name: str) -> NodeGroup:
         if pool := self._pools.get(name):
             return pool
         slots = {slot.metadata.name: slot for slot in self._slots(name)}
@@ -57,7 +57,7 @@ class Pools:
         members = tuple(filter(None, map(self._views.get, sorted(slots))))
         # Nothing is kept for a name without slots, which any caller can make up.
         templates = self._templates.pop(name, None) or _Templates()
-        pool = Pool(name, self._group(name), members, templates)
+        pool = NodeGroup(name, self._group(name), members, templates)
         if members:
             self._pools[name], self._templates[name] = pool, templates
         return pool

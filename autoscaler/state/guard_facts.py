@@ -20,8 +20,8 @@ from autoscaler.kube.client import Client
 from autoscaler.kube.errors import ApiError, NotFoundError
 from autoscaler.policy import guards
 from autoscaler.runtime.cache import Cache
-from autoscaler.runtime.optional import OptionalCache
 from autoscaler.runtime.store import Index
+from autoscaler.state.crd_cache import OptionalCache
 
 
 class GuardFacts:
@@ -86,10 +86,10 @@ class GuardFacts:
             own_host=self._own_host,
         )
 
-    def holds(self, name: str, node: Node | None, now: datetime) -> tuple[guards.Hold, ...]:
-        return guards.holds(self._facts(name, node), self._enabled, now)
+    def guard_holds(self, name: str, node: Node | None, now: datetime) -> tuple[guards.Hold, ...]:
+        return guards.guard_holds(self._facts(name, node), self._enabled, now)
 
-    async def fresh_holds(
+    async def fresh_guard_holds(
         self, name: str, node: Node | None, here: Sequence[Pod], now: datetime
     ) -> tuple[guards.Hold, ...]:
         """The same, asked of the API server: a watch can be silent for a while unnoticed."""
@@ -104,4 +104,6 @@ class GuardFacts:
                 fresh[field] = ()
             except (ApiError, ValidationError) as error:
                 unreadable.setdefault(guard, f"{cache.name}: {error}")
-        return guards.holds(replace(facts, unreadable=unreadable, **fresh), self._enabled, now)
+        return guards.guard_holds(
+            replace(facts, unreadable=unreadable, **fresh), self._enabled, now
+        )

@@ -11,13 +11,13 @@ from autoscaler.api.meta import Condition, Status
 from autoscaler.api.power import Driver
 from autoscaler.api.reasons import ConditionType, Reason
 from autoscaler.api.slot import Slot, SlotPhase
-from autoscaler.policy import drivers
-from autoscaler.policy.pool import Pool
+from autoscaler.policy import power_drivers
+from autoscaler.policy.node_group import NodeGroup
 from autoscaler.policy.savings import Saved, saved
 from autoscaler.policy.slot_status import off_on_purpose
 from autoscaler.policy.template import consensus
-from autoscaler.runtime.cluster import Cluster
 from autoscaler.runtime.metrics import PREFIX
+from autoscaler.state.cluster import Cluster
 
 _SLOT = ("node", "slot", "group")
 _SAVINGS = {
@@ -39,7 +39,7 @@ def _abnormal(status: Status | None) -> list[Condition]:
     return [c for c in status.conditions if c.type != ConditionType.READY] if status else []
 
 
-def _disputed_keys(pool: Pool) -> int:
+def _disputed_keys(pool: NodeGroup) -> int:
     declarations = {view.slot.name: view.declaration for view in pool.members}
     labels = {name: declared.labels for name, declared in declarations.items()}
     annotations = {name: declared.annotations for name, declared in declarations.items()}
@@ -79,14 +79,14 @@ def _of_slots(slots: Sequence[Slot]) -> Iterator[Metric]:
             waiting = ready is not None and ready.reason == Reason.WAITING_FOR_BUTTON
             asked = Direction.STARTUP if status.phase is SlotPhase.BOOTING else Direction.SHUTDOWN
             for direction in Direction:
-                if drivers.chosen(slot.spec, direction) is Driver.MANUAL:
+                if power_drivers.chosen(slot.spec, direction) is Driver.MANUAL:
                     buttons.add_metric([*who, direction], waiting and direction is asked)
         for condition in _abnormal(status):
             conditions.add_metric([*who, condition.type, condition.reason], 1)
     yield from (asleep, state, conditions, activations, buttons)
 
 
-def _of_pools(pools: Sequence[Pool]) -> Iterator[Metric]:
+def _of_pools(pools: Sequence[NodeGroup]) -> Iterator[Metric]:
     slots = _gauge("slots", "Slots in each phase.", "group", "phase")
     holds = _gauge("holds", "Machines that are held on, by their first reason.", "group", "reason")
     disagreements = _gauge(
@@ -123,7 +123,7 @@ class SlotCollector(Collector):
         slots = list(cluster.slots)
         groups = {*cluster.slots_by_group.values(), *(group.name for group in cluster.groups)}
         yield from _of_slots(slots)
-        yield from _of_pools([cluster.pool(name) for name in sorted(groups)])
+        yield from _of_pools([cluster.node_group(name) for name in sorted(groups)])
         yield from self._savings(slots)
         unreadable = _gauge("unreadable_objects", "Objects that the operator ignores.", "resource")
         for cache in (cluster.slots, cluster.groups, cluster.claims):

@@ -9,11 +9,11 @@ from autoscaler.api import crd, keys
 from autoscaler.api.group import Group
 from autoscaler.api.meta import Json, Object
 from autoscaler.api.slot import Slot
-from autoscaler.cli.validate import schema
-from autoscaler.cli.validate.documents import Document
-from autoscaler.policy.pool import Pool
-from autoscaler.policy.reserved import Taken
-from autoscaler.policy.view import SlotView
+from autoscaler.policy.node_group import NodeGroup
+from autoscaler.policy.reserved_keys import Taken
+from autoscaler.policy.slot_view import SlotView
+from autoscaler.validate import schema
+from autoscaler.validate.documents import Document
 from webhooks import rules
 from webhooks.findings import Finding, at, quoted, text_at
 
@@ -34,7 +34,7 @@ class Located:
 @dataclass
 class Result:
     findings: list[Located] = field(default_factory=list)
-    pools: list[tuple[str, Pool]] = field(default_factory=list)
+    pools: list[tuple[str, NodeGroup]] = field(default_factory=list)
     """Each with its namespace."""
     objects: int = 0
 
@@ -130,7 +130,7 @@ def _span_files(name: str, namespace: _Namespace, result: Result, taken: Taken) 
         members[slot.group].append(SlotView(slot, groups.get(slot.group), taken=taken))
     members.pop("", None)
     for group, views in sorted(members.items()):
-        pool = Pool(group, groups.get(group), tuple(views))
+        pool = NodeGroup(group, groups.get(group), tuple(views))
         result.pools.append((name, pool))
         if disagreements := pool.template.disagreements:
             blamed = groups.get(group) or views[0].slot

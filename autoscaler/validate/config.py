@@ -10,9 +10,9 @@ from pydantic_core import ErrorDetails
 from autoscaler.api.config import CHART_ONLY, Config
 from autoscaler.api.labeler import OPTIONAL_LABEL_KEY
 from autoscaler.api.scalars import LABEL_KEY, LABEL_VALUE
-from autoscaler.cli.validate import documents
 from autoscaler.runtime.address import StartupError
 from autoscaler.runtime.log import Logger
+from autoscaler.validate import documents
 
 log = Logger("config")
 
@@ -63,7 +63,7 @@ def _explain(fault: ErrorDetails) -> str:
 
 
 def _check_classes(config: Config, file: Path) -> None:
-    from autoscaler.policy.labeler.classes import ClassError, compile_classes
+    from autoscaler.labeler.policy.classes import ClassError, compile_classes
 
     try:
         compile_classes(config.labeler)

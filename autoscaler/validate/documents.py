@@ -13,7 +13,7 @@ from typing import Any
 
 import yaml
 
-from autoscaler.cli.validate import scalars
+from autoscaler.validate import scalars
 from webhooks.findings import Finding, quoted, text_at
 from webhooks.findings import Path as FieldPath
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from autoscaler.api import keys
 from autoscaler.api.meta import Json
-from autoscaler.cli.validate.check import Located, Result
-from autoscaler.policy.pool import Pool
+from autoscaler.policy.node_group import NodeGroup
+from autoscaler.validate.check import Located, Result
 
 # Without a cluster these are only defaults, or our own plumbing.
 _NOT_SHOWN = (keys.HOSTNAME, keys.OS, keys.ARCH, keys.TEMPLATE_OF)
@@ -19,7 +19,7 @@ def _shown(mapping: Mapping[str, str]) -> dict[str, str]:
     return {key: value for key, value in sorted(mapping.items()) if key not in _NOT_SHOWN}
 
 
-def _pool(namespace: str, pool: Pool) -> Json:
+def _pool(namespace: str, pool: NodeGroup) -> Json:
     template = pool.template
     return {
         "name": pool.name,
@@ -59,7 +59,7 @@ def _pairs(mapping: Mapping[str, str]) -> str:
     return ", ".join(f"{k}={v if len(v) <= 63 else v[:60] + '...'}" for k, v in mapping.items())
 
 
-def _template_lines(pool: Pool) -> Iterator[str]:
+def _template_lines(pool: NodeGroup) -> Iterator[str]:
     template = pool.template
     size = _pairs(template.capacity)
     if unknown := template.unknown_resources:

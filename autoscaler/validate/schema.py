@@ -11,7 +11,7 @@ from pydantic import ValidationError as ModelError
 
 from autoscaler.api import crd, scalars
 from autoscaler.api.meta import Json, Object
-from autoscaler.policy.reserved import Field
+from autoscaler.policy.reserved_keys import Field
 from webhooks.declarations import MAX_ANNOTATION_BYTES, annotation_bytes, is_valid_key
 from webhooks.findings import Finding, Path, mapping_at, quoted
 

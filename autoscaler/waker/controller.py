@@ -11,17 +11,17 @@ from autoscaler.api import keys
 from autoscaler.api.claim import Call, Request
 from autoscaler.api.scheduling import PendingPod
 from autoscaler.controllers import events
-from autoscaler.controllers.devices import DevicePlans
-from autoscaler.controllers.timing import WHILE_STALE
-from autoscaler.policy import waking
-from autoscaler.policy.fit import Demand
-from autoscaler.policy.waking import Await, Decline, Wake
 from autoscaler.runtime.cache import Cache
-from autoscaler.runtime.cluster import Cluster
-from autoscaler.runtime.events import Notice
+from autoscaler.runtime.events import EventMessage
 from autoscaler.runtime.queue import WorkQueue
-from autoscaler.runtime.volumes import demand_of
+from autoscaler.runtime.reconcile import WHILE_STALE
+from autoscaler.state.cluster import Cluster
 from autoscaler.turns import take_turn
+from autoscaler.waker.devices import DevicePlans
+from autoscaler.waker.policy import waking
+from autoscaler.waker.policy.fit import PodRequirements
+from autoscaler.waker.policy.waking import Await, Decline, Wake
+from autoscaler.waker.volumes import read_requirements
 
 _KEY = "pods"
 
@@ -37,10 +37,10 @@ class Waker:
             name="pods/pending",
         )
         self._devices = DevicePlans(cluster, lambda: self._queue.add(_KEY))
-        self._demands: dict[str, Demand] = {}
+        self._demands: dict[str, PodRequirements] = {}
         self._told: dict[str, str] = {}
         self._pods.listen(self._pod_changed)
-        cluster.on_pool_change(self._pool_changed)
+        cluster.on_group_change(self._pool_changed)
 
     async def run(self) -> None:
         await self._cluster.listed()
@@ -51,7 +51,7 @@ class Waker:
             await self._queue.run()
 
     def _pod_changed(self, pod: PendingPod) -> None:
-        if not waking.excuse(pod):
+        if not waking.skip_reason(pod):
             self._queue.add(_KEY)
 
     def _pool_changed(self, _: str) -> None:
@@ -63,7 +63,7 @@ class Waker:
         if cluster.cannot_act or self._pods.problem:
             return WHILE_STALE
         await self._read_demands()
-        now, machines = cluster.clock(), waking.Machines(cluster.pools)
+        now, machines = cluster.clock(), waking.Candidates(cluster.node_groups)
         wanted: defaultdict[str, list[tuple[Wake, PendingPod]]] = defaultdict(list)
         waits = []
         claiming = await self._devices.plans(self._demands, machines)
@@ -87,10 +87,10 @@ class Waker:
         """The scheduler rewrites a pod's condition when its claim is bound, so we read again."""
         demands = {}
         for pod in sorted(self._pods, key=lambda pod: pod.seniority):
-            if not waking.excuse(pod):
+            if not waking.skip_reason(pod):
                 demand = self._demands.get(uid := pod.metadata.uid or "")
                 if demand is None or demand.pod != pod:
-                    demand = await demand_of(self._cluster.client, pod)
+                    demand = await read_requirements(self._cluster.client, pod)
                 demands[uid] = demand
         self._demands = demands
         self._told = {uid: told for uid, told in self._told.items() if uid in demands}
@@ -98,7 +98,11 @@ class Waker:
     async def _wake(self, waiting: list[tuple[Wake, PendingPod]]) -> None:
         cluster, (plan, first) = self._cluster, waiting[0]
         slot = cluster.slots.get(plan.view.slot.name)
-        if slot is None or cluster.cannot_act or plan.view not in cluster.pool(slot.group).members:
+        if (
+            slot is None
+            or cluster.cannot_act
+            or plan.view not in cluster.node_group(slot.group).members
+        ):
             self._queue.add(_KEY)
             return
         pending = set(map(waking.tag, self._pods))
@@ -109,7 +113,7 @@ class Waker:
         request, by = Request(call=Call.POD), f"pod {first.full_name}"
         await cluster.claim(cluster.view(slot), request, annotations=annotations, by=by)
 
-    def _tell(self, pod: PendingPod, notice: Notice) -> None:
+    def _tell(self, pod: PendingPod, notice: EventMessage) -> None:
         if self._told.get(uid := pod.metadata.uid or "") != notice.message:
             self._told[uid] = notice.message
             self._cluster.events.publish(notice, pod)

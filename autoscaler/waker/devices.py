@@ -9,24 +9,24 @@ from typing import TYPE_CHECKING, Any
 
 from autoscaler.api.core import Pod
 from autoscaler.api.dra import DeviceClass, ResourceClaim
-from autoscaler.policy import waking
-from autoscaler.policy.fit import Demand
-from autoscaler.policy.waking import Decline, Plan
 from autoscaler.runtime.cache import Cache
-from autoscaler.runtime.cluster import Cluster
-from autoscaler.runtime.slices import ServedCache
+from autoscaler.state.cluster import Cluster
+from autoscaler.state.dra_cache import ServedCache
+from autoscaler.waker.policy import waking
+from autoscaler.waker.policy.fit import PodRequirements
+from autoscaler.waker.policy.waking import Decline, Plan
 
 if TYPE_CHECKING:
-    from autoscaler.policy.devices.planner import Memo
+    from autoscaler.waker.policy.dra.planner import Memo
 
 # After this much searching the plans so far are acted on, and another pass goes on.
 _SECONDS_PER_PASS = 1
 
 
 class DevicePlans:
-    def __init__(self, cluster: Cluster, look_again: Callable[[], None]) -> None:
+    def __init__(self, cluster: Cluster, requeue: Callable[[], None]) -> None:
         self._cluster = cluster
-        self._look_again = look_again
+        self._requeue = requeue
         self._claims = ServedCache(cluster.client, ResourceClaim)
         self._classes = ServedCache(cluster.client, DeviceClass)
         self._caches: list[Cache[Any]] = [self._claims, self._classes, cluster.slices]
@@ -42,11 +42,11 @@ class DevicePlans:
 
     def _changed(self, *_: object) -> None:
         if self._waiting:
-            self._look_again()
+            self._requeue()
 
     def _pod_changed(self, pod: Pod) -> None:
         if self._waiting and pod.is_workload and self._cluster.slot_for(pod.spec.node_name):
-            self._look_again()
+            self._requeue()
 
     async def run(self) -> None:
         await self._needed.wait()
@@ -60,7 +60,7 @@ class DevicePlans:
             self._classes.tried.clear()
 
     async def plans(
-        self, demands: Mapping[str, Demand], machines: waking.Machines
+        self, demands: Mapping[str, PodRequirements], machines: waking.Candidates
     ) -> dict[str, Plan]:
         """By the pod's uid, for each pod that has claims. The oldest must come first."""
         ours = {uid: demand for uid, demand in demands.items() if demand.pod.device_claims}
@@ -78,7 +78,7 @@ class DevicePlans:
                 return plans
             return dict.fromkeys(ours, Decline(f"cannot read {stale.name}: {stale.problem}"))
 
-        from autoscaler.policy.devices.planner import Facts, OutOfTimeError, Planner
+        from autoscaler.waker.policy.dra.planner import Facts, OutOfTimeError, Planner
 
         cluster = self._cluster
         facts = Facts(
@@ -101,6 +101,6 @@ class DevicePlans:
             # One expression may take long, and RPCs must not wait for it.
             await asyncio.to_thread(plan_all)
         except OutOfTimeError:
-            self._look_again()
+            self._requeue()
         self._memo = planner.memo
         return plans

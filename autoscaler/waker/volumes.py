@@ -5,10 +5,10 @@ from contextlib import suppress
 from autoscaler.api.scheduling import NodeSelector, PendingPod, PersistentVolume, VolumeClaim
 from autoscaler.kube.client import Client
 from autoscaler.kube.errors import NotFoundError
-from autoscaler.policy.fit import Demand
+from autoscaler.waker.policy.fit import PodRequirements
 
 
-async def demand_of(client: Client, pod: PendingPod) -> Demand:
+async def read_requirements(client: Client, pod: PendingPod) -> PodRequirements:
     volumes: dict[str, NodeSelector] = {}
     for name in pod.volume_claims:
         with suppress(NotFoundError):
@@ -17,4 +17,4 @@ async def demand_of(client: Client, pod: PendingPod) -> Demand:
                 raw = await client.get(PersistentVolume.resource.path(name=bound))
                 if required := PersistentVolume.model_validate(raw).spec.node_affinity.required:
                     volumes[name] = required
-    return Demand(pod, volumes)
+    return PodRequirements(pod, volumes)

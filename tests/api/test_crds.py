@@ -1,6 +1,6 @@
 """The CRDs, as kubectl shows them."""
 
-from tests.bench import ROOT
+from tests.harness import ROOT
 
 
 async def test_the_files_apply_and_explain_themselves(lab):

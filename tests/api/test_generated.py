@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from autoscaler.api import crd
-from tests.bench import ROOT
+from tests.harness import ROOT
 
 
 @pytest.mark.parametrize("directory", ["crds", "charts/homelab-autoscaler/files/crds"])

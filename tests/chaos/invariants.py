@@ -8,7 +8,7 @@ from autoscaler.api import keys
 from autoscaler.api.claim import Claim, Direction, PowerRun
 from autoscaler.api.core import Job, Node, Pod
 from autoscaler.api.slot import Slot
-from autoscaler.policy import jobs
+from autoscaler.policy import power_jobs
 from autoscaler.runtime.cache import Cache
 
 DECLARED = {"rack": "a"}
@@ -27,9 +27,9 @@ def marks_on(node):
 
 
 def _shutdown_job_names(claim):
-    for attempt in range(jobs.MOST_ATTEMPTS):
+    for attempt in range(power_jobs.MOST_ATTEMPTS):
         before = PowerRun(job="", attempt=attempt) if attempt else None
-        yield jobs.new_run(
+        yield power_jobs.new_run(
             claim.but(status=claim.state.but(shutdown=before)), Direction.SHUTDOWN
         ).job
 
@@ -120,7 +120,7 @@ class Checker:
         lab, found = self._lab, []
         claims, nodes = await lab.all(Claim), {node.name: node for node in await lab.all(Node)}
         found += [f"Job {job.name} is left" for job in await lab.all(Job)]
-        found += [f"{c.name} still locks" for c in claims if c.locks and not c.live]
+        found += [f"{c.name} still locks" for c in claims if c.has_finalizer and not c.live]
         found += [f"{c.name} is {c.phase}" for c in claims if c.live and c.phase != "ready"]
         on = Counter()
         for slot in await lab.all(Slot):

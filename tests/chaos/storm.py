@@ -21,9 +21,9 @@ from autoscaler.lab.kubelet import Hardware
 from autoscaler.lab.site import Site
 from autoscaler.provider.generated import externalgrpc_pb2 as pb
 from autoscaler.provider.generated.externalgrpc_pb2_grpc import CloudProviderStub
-from tests.bench import Bench
 from tests.chaos import faults
 from tests.chaos.invariants import DECLARED, PROVISION_TIME, Checker, marks_on
+from tests.harness import Harness
 from tests.proxy import Relay
 
 GROUPS = {"kept": "Keep", "deleted": "Delete"}
@@ -55,7 +55,7 @@ class Storm:
         async with (
             ControlPlane.open() as plane,
             Site.open(plane, "chaos") as site,
-            Bench.open(site) as lab,
+            Harness.open(site) as lab,
             Relay.open(plane) as relay,
         ):
             storm = cls(lab, relay, seed)

@@ -8,20 +8,21 @@ from tests.neighbours import labelled_pod
 BROKEN_ON_PURPOSE = """
 from autoscaler.cli import main
 from autoscaler.controllers import node
-from autoscaler.controllers.claim import power, service
-from autoscaler.policy import gate
+from autoscaler.controllers.claim import power_jobs
+from autoscaler.controllers.claim import in_service
+from autoscaler.policy import readiness_gate
 
-run = service.run
+run = in_service.run
 
-async def hasty(m, claim):
-    await (run(m, claim) if m.view.reporting else m.cluster.delete(claim))
+async def hasty(ctx, claim):
+    await (run(ctx, claim) if ctx.view.reporting else ctx.cluster.delete(claim))
 
 async def nothing(*_):
     pass
 
-service.run = hasty
-node._write_declaration = power.expire_jobs = nothing
-gate.blocker = lambda *_: None
+in_service.run = hasty
+node._write_declaration = power_jobs.expire_jobs = nothing
+readiness_gate.blocker = lambda *_: None
 main()
 """
 

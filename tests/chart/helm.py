@@ -13,7 +13,7 @@ from autoscaler.api.core import Pod
 from autoscaler.lab import HOST, autoscaler, containers
 from autoscaler.lab.pods import WholePod
 from tests import programs
-from tests.bench import ROOT
+from tests.harness import ROOT
 
 CHART = ROOT / "charts" / keys.APP
 OPERATOR = f"{keys.APP}-controller-manager"
@@ -54,7 +54,7 @@ class Release:
     async def helm(self, *arguments, values=None):
         flag = f"--namespace={self.lab.namespace}"
         code, output = await helm(*arguments, flag, values=values, kubeconfig=self.plane.kubeconfig)
-        logs = self.plane.workshop.directory.glob(f"pod-{keys.APP}-*.log")
+        logs = self.plane.sandbox.directory.glob(f"pod-{keys.APP}-*.log")
         assert code == 0, "\n".join([output, *(log.read_text() for log in logs)])
         return output
 
@@ -77,7 +77,7 @@ class Release:
     async def _command(self, deployment):
         """With the pod's own arguments, volumes and ServiceAccount."""
         pod = await self.pod(deployment)
-        scratch = self.plane.workshop.directory / pod.name
+        scratch = self.plane.sandbox.directory / pod.name
         return await containers.prepare(self.lab.client, pod.metadata, pod.spec, scratch), scratch
 
     async def run_operator(self):
@@ -113,9 +113,9 @@ class Release:
         config.write_text(json.dumps({**settings, "address": address}))
         flags = [
             f"--kubeconfig={command.environment['KUBECONFIG']}",
-            f"--address={HOST}:{self.plane.workshop.free_port()}",
+            f"--address={HOST}:{self.plane.sandbox.free_port()}",
         ]
-        self.lab.scaler = process = await self.plane.workshop.start(
+        self.lab.scaler = process = await self.plane.sandbox.start(
             f"{self.lab.namespace}-cluster-autoscaler",
             [binary, *command.arguments[1:], *autoscaler.QUICK_FLAGS, *flags],
         )

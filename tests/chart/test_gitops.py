@@ -10,8 +10,8 @@ from autoscaler.lab import manifests
 from autoscaler.lab.kubelet import Hardware
 from autoscaler.policy.cel import Environment
 from tests import programs
-from tests.bench import ROOT
-from tests.unit.test_validate import findings
+from tests.harness import ROOT
+from tests.validate.test_command import findings
 
 SAMPLES = ROOT / "samples"
 

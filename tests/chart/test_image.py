@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from tests import programs
-from tests.bench import ROOT
+from tests.harness import ROOT
 
 
 async def test_the_build_stage_gives_a_whole_program_that_compiles_nothing_at_start(tmp_path):
@@ -35,7 +35,7 @@ async def test_the_build_stage_gives_a_whole_program_that_compiles_nothing_at_st
         return {file: file.stat().st_mtime_ns for file in (tmp_path / "opt").rglob("*.pyc")}
 
     before, scripts = compiled(), tmp_path / "opt" / "venv" / "bin"
-    modules = "autoscaler.cli.operator, autoscaler.install.certificates, cel_expr_python.cel, "
+    modules = "autoscaler.manager, autoscaler.install.certificates, cel_expr_python.cel, "
     modules += ", ".join(f"autoscaler.power.{name}" for name in ("ipmi", "ssh", "http", "redfish"))
     await programs.must(scripts / "python", "-c", f"import {modules}", env=environment, cwd="/")
     shown = await programs.must(

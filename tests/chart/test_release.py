@@ -17,8 +17,8 @@ from autoscaler.lab.kubelet import Hardware
 from autoscaler.lab.site import CONTROL_PLANE, Site
 from autoscaler.provider.generated import externalgrpc_pb2 as pb
 from autoscaler.provider.generated.externalgrpc_pb2_grpc import CloudProviderStub
-from tests.bench import Bench
 from tests.chart.helm import AUTOSCALER, OPERATOR, RESTRICTED, Release, one, render
+from tests.harness import Harness
 from tests.manual import script, shell
 
 
@@ -28,11 +28,11 @@ async def lab():
     async with (
         ControlPlane.open(crds=False) as plane,
         Site.open(plane, "power") as site,
-        Bench.open(site) as bench,
+        Harness.open(site) as harness,
     ):
-        await bench.kubectl("label", "ns/power", "pod-security.kubernetes.io/enforce=restricted")
-        await bench.kubectl("label", f"node/{CONTROL_PLANE}", f"{keys.CONTROL_PLANE}=")
-        yield bench
+        await harness.kubectl("label", "ns/power", "pod-security.kubernetes.io/enforce=restricted")
+        await harness.kubectl("label", f"node/{CONTROL_PLANE}", f"{keys.CONTROL_PLANE}=")
+        yield harness
 
 
 def restricted_pods(machine):
@@ -128,7 +128,7 @@ async def test_install_a_cycle_a_cold_start_and_removal(lab):
     before = {name: list(commands) for name, commands in lab.commands().items()}
     await release.helm("uninstall", keys.APP, "--wait", "--timeout=2m")
     assert {slot.name for slot in await lab.all(Slot)} == {"running", "new", "w1", "w2"}
-    assert [claim.name for claim in await lab.all(Claim) if claim.locks] == []
+    assert [claim.name for claim in await lab.all(Claim) if claim.has_finalizer] == []
     for node in await lab.all(Node):
         ours = [t.key for t in node.spec.taints if "node.kubernetes.io" not in t.key]
         assert (node.spec.unschedulable, set(ours) - {keys.CONTROL_PLANE}) == (False, set())

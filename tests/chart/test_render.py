@@ -10,8 +10,8 @@ import yaml
 from autoscaler import __version__
 from autoscaler.api import keys
 from autoscaler.api.config import CHART_ONLY, Config
-from autoscaler.cli.config import load
 from autoscaler.lab import rbac
+from autoscaler.validate.config import load
 from tests.chart.helm import AUTOSCALER, CHART, OPERATOR, helm, one, render
 
 DEFAULTS = yaml.safe_load((CHART / "values.yaml").read_text())

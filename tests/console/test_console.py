@@ -12,8 +12,8 @@ from autoscaler.api.claim import Claim
 from autoscaler.api.slot import Slot
 from autoscaler.lab import manifests
 from tests import programs
-from tests.drivers.servers import free_port
-from tests.parts import script
+from tests.manifests import script
+from tests.power.servers import free_port
 
 SCRIPTS = Path(sys.executable).parent
 

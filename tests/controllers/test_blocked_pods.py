@@ -4,7 +4,7 @@ from autoscaler.api.claim import Claim
 from autoscaler.api.core import Event, Job, Pod
 from autoscaler.lab import manifests
 from autoscaler.lab.pods import MISSING_IMAGE
-from tests.parts import script
+from tests.manifests import script
 
 
 async def pod_events(lab, reason):

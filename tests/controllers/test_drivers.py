@@ -8,8 +8,8 @@ from autoscaler.api.core import Job
 from autoscaler.api.slot import Slot
 from autoscaler.lab import HOST, manifests
 from autoscaler.lab.kubelet import Hardware
-from tests.drivers.servers import free_port
-from tests.parts import script, switch
+from tests.manifests import script, switch
+from tests.power.servers import free_port
 
 
 def ipmi(cut=False, **changes):
@@ -93,7 +93,7 @@ async def test_a_missed_deadline_switches_off_only_what_the_driver_switched_on(l
         await lab.wake(name)
         await lab.says(name, "WaitingForKubelet")
         await lab.patch(Claim, f"wake-{name}", {"spec": {"deadlineAt": "2020-01-01T00:00:00Z"}})
-        await lab.sees(Claim, f"wake-{name}", lambda claim: claim.final and not claim.locks)
+        await lab.sees(Claim, f"wake-{name}", lambda claim: claim.final and not claim.has_finalizer)
     assert lab.commands() == {"stuck": ["on", "soft"], "may-cut": ["on", "soft", "off"]}
 
 

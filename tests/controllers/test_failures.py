@@ -9,7 +9,7 @@ from autoscaler.api.scalars import format_time
 from autoscaler.api.slot import Slot
 from autoscaler.lab import manifests
 from autoscaler.lab.kubelet import Hardware
-from tests.parts import script, switch
+from tests.manifests import script, switch
 
 
 async def test_a_failed_startup_moves_the_request_and_sets_the_slot_aside(lab):
@@ -35,7 +35,7 @@ async def test_a_missed_deadline_runs_the_shutdown_once_and_a_late_boot_is_welco
     soon = format_time(datetime.now(UTC) + timedelta(seconds=2))
     await lab.patch(Claim, "w1-1", {"spec": {"deadlineAt": soon}})
     await lab.says("w1", "BootTimeout", "SetAside")
-    await lab.sees(Claim, "w1-1", lambda claim: not claim.locks)
+    await lab.sees(Claim, "w1-1", lambda claim: not claim.has_finalizer)
     assert (machine.commands, await lab.sizes()) == (["on", "soft"], (0, 0, 0))
     assert (await lab.event("w1", "ClaimFailed"))["type"] == "Warning"
 

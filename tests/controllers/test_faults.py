@@ -12,7 +12,7 @@ from autoscaler.api.slot import Slot
 from autoscaler.lab import manifests
 from autoscaler.lab.controlplane import ControlPlane
 from autoscaler.lab.site import Site
-from tests.bench import Bench
+from tests.harness import Harness
 from tests.proxy import Relay
 
 DIES_AFTER_ONE_WRITE = """
@@ -116,7 +116,7 @@ async def test_an_unreadable_slot_is_not_taken_for_a_deleted_one_and_stops_no_ot
     await lab.call("NodeGroupIncreaseSize", id="pool", delta=1)
     await lab.in_service("sound")
     assert (await lab.node("broken")).labels["rack"] == "a"
-    assert (await lab.get(Claim, "broken-1")).locks
+    assert (await lab.get(Claim, "broken-1")).has_finalizer
 
 
 @pytest.fixture
@@ -125,9 +125,9 @@ async def own_lab():
     async with (
         ControlPlane.open() as plane,
         Site.open(plane, "outage") as site,
-        Bench.open(site) as bench,
+        Harness.open(site) as harness,
     ):
-        yield bench
+        yield harness
 
 
 async def test_a_minute_without_the_api_server_changes_no_machine_by_itself(own_lab):

@@ -10,8 +10,8 @@ from autoscaler.api.slot import Slot
 from autoscaler.lab import manifests
 from autoscaler.lab.kubelet import Hardware
 from tests import manual
+from tests.manifests import budget, script
 from tests.neighbours import install_longhorn, kured, kured_lock, labelled_pod, longhorn
-from tests.parts import budget, script
 
 OSD = {"app": "rook-ceph-osd"}
 
@@ -203,6 +203,6 @@ async def test_a_missed_deadline_powers_nothing_off_under_a_guard(lab):
     await lab.says("w1", "RookCeph", "Held")
     await lab.tune(maxNodeProvisionTime="1s")
     await lab.says("w1", "BootTimeout", "SetAside")
-    await lab.sees(Claim, "wake-w1", lambda claim: not claim.locks)
+    await lab.sees(Claim, "wake-w1", lambda claim: not claim.has_finalizer)
     assert (machine.commands, await lab.jobs("shutdown")) == (["on"], [])
     assert (await lab.get(Node, "w1")).spec.unschedulable

@@ -10,7 +10,7 @@ from autoscaler.api.group import Group
 from autoscaler.api.slot import Slot
 from autoscaler.lab import manifests
 from autoscaler.lab.kubelet import Hardware
-from tests.bench import DATA
+from tests.harness import DATA
 
 RACK = "pool.homecluster.dev/rack"
 

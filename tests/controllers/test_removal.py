@@ -7,7 +7,7 @@ from autoscaler.api.claim import Claim
 from autoscaler.api.core import CRDS, NAMESPACES, Job, Node
 from autoscaler.api.slot import Slot
 from autoscaler.lab import manifests
-from tests.parts import budget
+from tests.manifests import budget
 
 DECLARED = {
     "nodeLabels": {"rack": "a"},

@@ -8,7 +8,7 @@ from autoscaler.lab import manifests
 from autoscaler.lab.driver import Driver
 from autoscaler.lab.kubelet import Hardware
 from autoscaler.policy import resume
-from tests.parts import plugin, script
+from tests.manifests import plugin, script
 
 GPU, STICK = "nvidia.com/gpu", "example.com/stick"
 ONLY_W1 = {"nodeSelector": {keys.HOSTNAME: "w1"}}

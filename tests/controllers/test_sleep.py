@@ -10,7 +10,7 @@ from autoscaler.api.scalars import format_time
 from autoscaler.api.slot import Slot
 from autoscaler.lab import manifests
 from autoscaler.lab.kubelet import Hardware
-from tests.parts import budget, script, switch
+from tests.manifests import budget, script, switch
 
 DELETE_W1 = {"id": "pool", "nodes": [{"name": "w1"}]}
 

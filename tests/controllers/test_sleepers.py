@@ -4,7 +4,7 @@ from autoscaler.api import keys
 from autoscaler.api.core import Pod
 from autoscaler.api.group import Group
 from autoscaler.lab import manifests
-from tests.parts import daemon_set
+from tests.manifests import daemon_set
 
 
 async def roll_out(lab, manifest, image):

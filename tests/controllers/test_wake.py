@@ -6,7 +6,7 @@ from autoscaler.api.core import Job, Node, Pod
 from autoscaler.api.slot import Slot
 from autoscaler.lab import manifests, pods
 from autoscaler.lab.kubelet import Hardware
-from tests.parts import daemon_set, script, switch
+from tests.manifests import daemon_set, script, switch
 
 AGENT = {"key": "node.cilium.io/agent-not-ready", "effect": "NoSchedule"}
 GPU = {"nvidia.com/gpu": 2}
@@ -204,7 +204,7 @@ async def test_a_second_claim_is_superseded_and_expires(lab):
     await lab.start()
     await lab.wake("w1")
     assert "w1-1" in (await lab.event("w1", "ClaimSuperseded"))["message"]
-    claim = await lab.sees(Claim, "wake-w1", lambda found: not found.locks)
+    claim = await lab.sees(Claim, "wake-w1", lambda found: not found.has_finalizer)
     assert [owner.name for owner in claim.metadata.owner_references] == ["w1"]
     await lab.patch(Claim, "wake-w1", {"spec": {"ttlSecondsAfterFinished": 2}})
     await lab.gone(Claim, "wake-w1")
@@ -215,7 +215,7 @@ async def test_a_claim_may_be_applied_before_its_slot(lab):
     await lab.start()
     await lab.wake("w1")
     claim = await lab.sees(Claim, "wake-w1", lambda c: c.state.reason == "SlotNotFound")
-    assert not claim.locks
+    assert not claim.has_finalizer
     await lab.add("w1")
     await lab.in_service("w1")
 

@@ -60,9 +60,9 @@ class Monitor:
 
     def __init__(self, lab, node, hardware):
         self.lab, self.node, self.hardware = lab, node, hardware
-        self.workshop = lab.site.plane.workshop
-        self.directory = self.workshop.directory / f"{lab.namespace}-monitor-{node}"
-        self.address = f"{HOST}:{self.workshop.free_port()}"
+        self.sandbox = lab.site.plane.sandbox
+        self.directory = self.sandbox.directory / f"{lab.namespace}-monitor-{node}"
+        self.address = f"{HOST}:{self.sandbox.free_port()}"
         self.process = self.kubeconfig = None
         self.starts = 0
         self._task = asyncio.create_task(self._supervise())
@@ -111,7 +111,7 @@ class Monitor:
             f"--state-dir={self.directory}/state",
             f"--boot-id-file={self.directory}/boot_id",
         ]
-        self.process = await self.workshop.start(
+        self.process = await self.sandbox.start(
             self.directory.name, [*command.arguments, *here], environment
         )
         self.starts += 1

@@ -6,10 +6,10 @@ import subprocess
 import pytest
 
 from autoscaler.api import keys
-from autoscaler.cli.config import load
+from autoscaler.validate.config import load
 from tests.chart.helm import CHART, helm, one, render
 from tests.chart.test_render import DEFAULTS, changed, leaves
-from tests.gpuhealth.rig import NAME
+from tests.gpuhealth.harness import NAME
 
 MONITOR = "gpu-health-monitor"
 VERSION = "nvsentinel.dgxc.nvidia.com/dcgm.version"

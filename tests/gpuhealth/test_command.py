@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from autoscaler.cli.config import load
 from autoscaler.lab import until
 from autoscaler.runtime.address import StartupError
-from tests.bench import ROOT
+from autoscaler.validate.config import load
+from tests.harness import ROOT
 
 GATE = "{startupGate: {retryIntervalSeconds: 0.05, connectTimeoutSeconds: 2}}"
 

@@ -5,8 +5,8 @@ import pytest
 from autoscaler.api.gpu import Gpu
 from autoscaler.api.modules import Dcgm
 from autoscaler.api.monitor import Monitor
-from autoscaler.gpuhealth.dcgm import DcgmSource
-from autoscaler.gpuhealth.source import SourceError
+from autoscaler.gpuhealth.monitor.dcgm import DcgmSource
+from autoscaler.gpuhealth.monitor.source import SourceError
 
 BRAKE_ON = {"dcgmFieldsMonitoring": {"gpuPowerBrakeMonitoringEnabled": True}}
 BLANK = 0x7FFFFFFFFFFFFFF0

@@ -9,11 +9,12 @@ from autoscaler.api.core import CoreCondition
 from autoscaler.api.gpu import WELL, Action, Gpu, Remediation, entry
 from autoscaler.api.lock import Lock
 from autoscaler.api.monitor import Remedies
-from autoscaler.policy import gpu_faults, marks, remediation
-from autoscaler.policy.pool import Pool
+from autoscaler.gpuhealth.policy import gpu_faults, remediation
+from autoscaler.policy import node_marks
+from autoscaler.policy.node_group import NodeGroup
 from autoscaler.policy.slot_status import off_on_purpose, slot_status
-from tests.unit import make
-from tests.unit.make import NOW, after
+from tests import builders
+from tests.builders import NOW, after
 
 LOST = "GpuDcgmConnectivityFailure"
 HOUR = 3600
@@ -26,7 +27,7 @@ def told(*actions):
 
 def node(at=0, ready="True", boot="one", **messages):
     """An empty message is health."""
-    base = make.node(ready, boot=boot)
+    base = builders.node(ready, boot=boot)
     said = [
         CoreCondition(type=t, status=str(bool(m)), message=m, last_transition_time=after(at))
         for t, m in messages.items()
@@ -35,9 +36,9 @@ def node(at=0, ready="True", boot="one", **messages):
 
 
 def view(health, on, *claims, order=None, **spec):
-    slot = make.slot(status={"gpu": health}, **spec)
+    slot = builders.slot(status={"gpu": health}, **spec)
     annotations = {keys.CLEAR_GPU_FAULTS: order} if order else {}
-    return make.view(slot.with_metadata(annotations=annotations), *claims, node=on)
+    return builders.view(slot.with_metadata(annotations=annotations), *claims, node=on)
 
 
 def review(health, on, *claims, now=NOW, **more):
@@ -89,7 +90,7 @@ def test_losing_dcgm_is_no_fault_on_the_way_down_or_in_a_reset():
         for kind in ("RebootNode", "GPUReset")
     )
     assert gpu_faults.review(rebooting, NOW).faults
-    for seen in (view(WELL, lost, make.claim(deleting=True)), resetting):
+    for seen in (view(WELL, lost, builders.claim(deleting=True)), resetting):
         assert review(gpu_faults.review(seen, NOW), lost).faults == ()
 
 
@@ -98,42 +99,45 @@ def test_losing_dcgm_is_no_fault_on_the_way_down_or_in_a_reset():
 def test_the_last_of_parking_and_a_fault_lifts_the_cordon_if_it_is_ours(steps, foreign):
     """The node falls sick, gets well, is parked and is unparked."""
     moves = {
-        "s": lambda n: marks.fence(n, SICK, foreign),
-        "w": lambda n: marks.fence(n, WELL, foreign),
-        "p": lambda n: marks.park(n, foreign, empty=True, now=NOW),
-        "u": marks.unpark,
+        "s": lambda n: node_marks.cordon_for_gpu_fault(n, SICK, foreign),
+        "w": lambda n: node_marks.cordon_for_gpu_fault(n, WELL, foreign),
+        "p": lambda n: node_marks.park(n, foreign, empty=True, now=NOW),
+        "u": node_marks.unpark,
     }
-    start = now = make.node(unschedulable=foreign)
+    start = now = builders.node(unschedulable=foreign)
     for step in steps[:-1]:
         now = moves[step](now)
         assert now.spec.unschedulable
-        assert marks.cordoned_by_others(now, seen_before=False) is foreign
-        assert marks.disown(now) == start
+        assert node_marks.cordoned_by_others(now, seen_before=False) is foreign
+        assert node_marks.remove_all_marks(now) == start
     assert moves[steps[-1]](now) == start
 
 
 def test_the_label_that_sends_the_monitor_away_is_removed_only_if_it_is_ours():
     resetting = SICK.but(remediations=(attempt(0, "GPUReset", "draining"),), cleared_at=NOW)
-    for start in (make.node(), make.node(labels={keys.GPU_RESET: "mine"})):
-        fenced = marks.fence(start, resetting, False)
+    for start in (builders.node(), builders.node(labels={keys.GPU_RESET: "mine"})):
+        fenced = node_marks.cordon_for_gpu_fault(start, resetting, False)
         assert keys.GPU_RESET in fenced.labels
-        assert marks.disown(fenced) == start
+        assert node_marks.remove_all_marks(fenced) == start
 
 
 def test_cluster_autoscaler_cannot_take_over_the_boot_of_a_sick_slot():
-    booting = make.claim(phase="booting")
-    sizes = [Pool("pool", make.group(), (view(h, None, booting),)).max_size for h in (WELL, SICK)]
+    booting = builders.claim(phase="booting")
+    sizes = [
+        NodeGroup("pool", builders.group(), (view(h, None, booting),)).max_size
+        for h in (WELL, SICK)
+    ]
     assert sizes == [1, 0]
 
 
 @pytest.mark.parametrize(
     ("ready", "claim", "health", "on_purpose"),
     [
-        ("True", make.claim(reason="InService"), "unhealthy", False),
-        ("Unknown", make.claim(reason="KubeletSilent"), "unhealthy", False),
-        ("Unknown", make.claim(phase="booting"), "unhealthy", True),
+        ("True", builders.claim(reason="InService"), "unhealthy", False),
+        ("Unknown", builders.claim(reason="KubeletSilent"), "unhealthy", False),
+        ("Unknown", builders.claim(phase="booting"), "unhealthy", True),
         ("Unknown", None, "unhealthy", True),
-        ("Unknown", make.claim(phase="failed", reason="MachineGone"), "lost", False),
+        ("Unknown", builders.claim(phase="failed", reason="MachineGone"), "lost", False),
     ],
 )
 def test_a_fault_shows_in_health_and_hides_no_crash(ready, claim, health, on_purpose):
@@ -145,7 +149,9 @@ def test_a_fault_shows_in_health_and_hides_no_crash(ready, claim, health, on_pur
 
 def decide(*actions, earlier=(), now=NOW, boot="one", claims=None, **spec):
     health = review(WELL, node(GpuAllWatch=told(*actions))).but(remediations=tuple(earlier))
-    seen = view(health, node(boot=boot), *([make.claim()] if claims is None else claims), **spec)
+    seen = view(
+        health, node(boot=boot), *([builders.claim()] if claims is None else claims), **spec
+    )
     next_ = remediation.decide(seen, Remedies(), now)
     return next_ if isinstance(next_, str) else " ".join([next_.kind, *next_.uuids])
 

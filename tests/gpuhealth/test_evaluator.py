@@ -9,14 +9,14 @@ from autoscaler.api.dcgm_codes import code_name
 from autoscaler.api.gpu import Action, Check, Gpu, entry, recommendations
 from autoscaler.api.modules import DcgmMode
 from autoscaler.api.monitor import Monitor
-from autoscaler.gpuhealth.judge import Judge
-from autoscaler.gpuhealth.ledger import Ledger
-from autoscaler.gpuhealth.poller import Poller
-from autoscaler.gpuhealth.publisher import changed_conditions
-from autoscaler.gpuhealth.source import Incident, Reading, SourceError
+from autoscaler.gpuhealth.monitor.checkpoint import CheckpointStore
+from autoscaler.gpuhealth.monitor.evaluator import Evaluator
+from autoscaler.gpuhealth.monitor.poller import Poller
+from autoscaler.gpuhealth.monitor.publisher import changed_conditions
+from autoscaler.gpuhealth.monitor.source import Incident, Reading, SourceError
 from autoscaler.lab import until
-from tests.unit import make
-from tests.unit.make import NOW, after
+from tests import builders
+from tests.builders import NOW, after
 
 A, B = (Gpu(index=n, uuid=f"GPU-{n}", pci=f"0:{n}") for n in (0, 1))
 CHECKS = frozenset({Check.NVLINK})
@@ -24,7 +24,7 @@ DOWN = "DCGM_FR_NVLINK_DOWN"
 
 
 def new(mode="operator-service", **settings):
-    return Judge(Monitor.model_validate(settings), DcgmMode(mode))
+    return Evaluator(Monitor.model_validate(settings), DcgmMode(mode))
 
 
 def incident(number, gpu=A, text="so it is", **more):
@@ -153,7 +153,7 @@ def well(check):
 def test_conditions_are_a_baseline_and_then_only_changes():
     judge = new()
     poll(judge, incident(71))
-    node, said = published(judge, make.node())
+    node, said = published(judge, builders.node())
     assert said == well(Check.NVLINK) | well(Check.CONNECTIVITY)
     poll(judge, incident(14, B, "down; or\nso"), incident(3, None))
     node, said = published(judge, node, seconds=1)
@@ -174,7 +174,7 @@ def test_a_new_process_clears_only_what_it_has_judged_and_waits_for_no_threshold
     old = new()
     poll(old, incident(14))
     old.fail("no answer")
-    node, _ = published(old, make.node())
+    node, _ = published(old, builders.node())
     judge = new(
         dcgmHealthCheck={"minConsecutivePolls": {DOWN: 3}},
         dcgmConnectivity={"runtimeDebounce": {"failureThreshold": 2, "successThreshold": 5}},
@@ -194,12 +194,12 @@ def test_the_drivers_words_cannot_pass_for_an_action():
 def test_the_ledger_keeps_xids_for_one_boot_and_gets_over_damage(tmp_path):
     xid, judge = incident(120, lasts_from=NOW), new("nvml")
     judge.overdue("health check")
-    Ledger(tmp_path, "one", NOW).note(lasting=(xid,), hang=judge.hang)
-    same, later = (Ledger(tmp_path, boot, after(9)).memory for boot in ("one", "two"))
+    CheckpointStore(tmp_path, "one", NOW).note(lasting=(xid,), hang=judge.hang)
+    same, later = (CheckpointStore(tmp_path, boot, after(9)).memory for boot in ("one", "two"))
     assert (same.lasting, same.hang, same.since) == ((xid,), judge.hang, NOW)
     assert (later.lasting, later.since) == ((), after(9))
     (tmp_path / "gpu-monitor.json").write_text("{")
-    assert Ledger(tmp_path, "two", NOW).memory.hang is None
+    assert CheckpointStore(tmp_path, "two", NOW).memory.hang is None
 
 
 class Stuck:
@@ -210,7 +210,7 @@ class Stuck:
         self.entered, self.release = threading.Event(), threading.Event()
         debounce = {"runtimeDebounce": {"failureThreshold": 9}}
         settings = Monitor.model_validate({"dcgm": polling, "dcgmConnectivity": debounce})
-        self.judge = Judge(settings, DcgmMode(mode))
+        self.judge = Evaluator(settings, DcgmMode(mode))
         self.poller = Poller(self, self.judge, settings.dcgm, lambda: None, lambda: self.time)
 
     def _enter(self, call):

@@ -7,17 +7,17 @@ from autoscaler.api.core import Node, Pod
 from autoscaler.api.scalars import format_time
 from autoscaler.lab.site import CONTROL_PLANE
 from autoscaler.runtime.clock import wall_clock
-from tests.bench import ROOT
-from tests.gpuhealth import rig
+from tests.gpuhealth import harness
 from tests.gpuhealth.hardware import GEFORCE, Cards, Hostengine
+from tests.harness import ROOT
 
 LOST = "GpuDcgmConnectivityFailure"
 
 
 async def monitored(lab, hardware, values):
-    await lab.site.add_running("w1", rig.gpu_machine())
-    await rig.install(lab, values)
-    monitor = rig.Monitor(lab, "w1", hardware)
+    await lab.site.add_running("w1", harness.gpu_machine())
+    await harness.install(lab, values)
+    monitor = harness.Monitor(lab, "w1", hardware)
     await monitor.says(LOST, "False")
     return monitor
 
@@ -56,7 +56,7 @@ async def check_that_it_may_write_only_its_own_findings(lab, monitor):
 async def test_nvml_findings_become_conditions_and_events_on_its_own_node(lab, libnvml, tmp_path):
     cards = Cards(libnvml, tmp_path, GEFORCE)
     brake = {"gpuPowerBrakeMonitoringEnabled": True}
-    monitor = await monitored(lab, cards, rig.values(dcgmFieldsMonitoring=brake))
+    monitor = await monitored(lab, cards, harness.values(dcgmFieldsMonitoring=brake))
     await check_that_it_may_write_only_its_own_findings(lab, monitor)
 
     # Neither idle polls, nor what is only stored or not fatal, write to the Node.
@@ -92,7 +92,7 @@ async def test_nvml_findings_become_conditions_and_events_on_its_own_node(lab, l
 
 async def test_dcgm_is_lost_and_found_and_a_hang_is_told_once_across_a_restart(lab, tmp_path):
     engine = Hostengine(tmp_path)
-    values = rig.values(
+    values = harness.values(
         "embedded-mode",
         runtimeClassName="nvidia",
         dcgm={"probeDeadlineSeconds": 3, "probeStoreOnly": False},
@@ -140,7 +140,7 @@ async def test_dcgm_is_lost_and_found_and_a_hang_is_told_once_across_a_restart(l
 
 async def test_the_api_server_takes_the_daemon_sets_that_wait_for_a_remote_dcgm(lab):
     gate = {"startupGate": {"enabled": True}}
-    await rig.install(lab, rig.values("external-hostengine", dcgmConnectivity=gate))
-    await lab.site.add_running("w1", rig.gpu_machine())
+    await harness.install(lab, harness.values("external-hostengine", dcgmConnectivity=gate))
+    await lab.site.add_running("w1", harness.gpu_machine())
     (pod,) = await lab.until(lambda: lab.all(Pod), "a monitor's pod")
-    assert pod.daemon_set == f"{rig.NAME}-dcgm-4"
+    assert pod.daemon_set == f"{harness.NAME}-dcgm-4"

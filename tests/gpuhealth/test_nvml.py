@@ -6,12 +6,12 @@ import pytest
 
 from autoscaler.api.modules import DcgmMode
 from autoscaler.api.monitor import Monitor
-from autoscaler.gpuhealth.judge import Judge
-from autoscaler.gpuhealth.nvml import NvmlSource
-from autoscaler.gpuhealth.source import SourceError
+from autoscaler.gpuhealth.monitor.evaluator import Evaluator
+from autoscaler.gpuhealth.monitor.nvml import NvmlSource
+from autoscaler.gpuhealth.monitor.source import SourceError
+from tests.builders import after
 from tests.gpuhealth import hardware
 from tests.gpuhealth.hardware import DATA_CENTRE, GEFORCE, LOST, Cards, uuid
-from tests.unit.make import after
 
 AT_ONCE = {
     "dcgmHealthCheck": {"suppressedErrorCodes": []},
@@ -31,7 +31,7 @@ class Machine:
         self.set = cards.set
         self.seconds = 0
         self.source = NvmlSource(settings, lambda: after(self.seconds))
-        self.judge = Judge(settings, DcgmMode.NVML)
+        self.judge = Evaluator(settings, DcgmMode.NVML)
 
     def poll(self, seconds_later=15):
         self.seconds += seconds_later

@@ -5,7 +5,7 @@ from autoscaler.api.core import Node, Pod
 from autoscaler.api.group import Group
 from autoscaler.api.slot import Slot
 from autoscaler.lab import manifests
-from tests.gpuhealth import rig
+from tests.gpuhealth import harness
 from tests.manual import script, shell
 
 FAULT = "ErrorCode:DCGM_FR_ROW_REMAP_FAILURE GPU:0 worn out Recommended Action=CONTACT_SUPPORT;"
@@ -14,13 +14,13 @@ FAULT = "ErrorCode:DCGM_FR_ROW_REMAP_FAILURE GPU:0 worn out Recommended Action=C
 async def test_a_fault_closes_the_node_outlives_sleep_and_ends_when_it_is_cleared(lab, tmp_path):
     await lab.add("w1", "running")
     await lab.add("w2")
-    (tmp_path / "config.yaml").write_text(await rig.install(lab, rig.values()))
+    (tmp_path / "config.yaml").write_text(await harness.install(lab, harness.values()))
     lab.operator.flags.append(f"--config={tmp_path}/config.yaml")
     await lab.start(nodeObject="Delete")
     await lab.apply(manifests.workload("old", {"cpu": "1"}))
     await lab.runs("old")
 
-    await rig.report(lab, "w1", message=FAULT)
+    await harness.report(lab, "w1", message=FAULT)
     assert FAULT in await lab.says("w1", "GpuFault")
     await lab.event("w1", "GpuUnhealthy")
     await lab.sees(Group, "pool", lambda group: group.status.health == "unhealthy")
@@ -48,12 +48,12 @@ async def test_a_fault_closes_the_node_outlives_sleep_and_ends_when_it_is_cleare
     await lab.sees(Slot, "w1", lambda slot: slot.status.phase == "ready")
     assert (await lab.node("w1")).spec.unschedulable
     assert not (await lab.get(Pod, "pinned")).spec.node_name
-    await rig.report(lab, "w1", "GpuDcgmConnectivityFailure")
+    await harness.report(lab, "w1", "GpuDcgmConnectivityFailure")
     await lab.in_service("w1")
     await lab.runs("pinned")
     assert (await lab.status("w1")).gpu is None
 
-    await rig.report(lab, "w1", message=FAULT)
+    await harness.report(lab, "w1", message=FAULT)
     await lab.says("w1", "GpuFault")
     await shell(script("gpu-health", "annotate"), lab)
     await lab.in_service("w1")
@@ -62,7 +62,7 @@ async def test_a_fault_closes_the_node_outlives_sleep_and_ends_when_it_is_cleare
     assert "a person" in (await lab.event("w1", "GpuHealthy", 2))["message"]
 
     # Another fault counts again, until the module is switched off.
-    await rig.report(lab, "w1", "GpuMemWatch", FAULT)
+    await harness.report(lab, "w1", "GpuMemWatch", FAULT)
     await lab.says("w1", "GpuFault")
     await lab.operator.process.stop()
     lab.operator.flags.pop()

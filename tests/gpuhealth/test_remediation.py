@@ -7,24 +7,24 @@ from autoscaler.api.core import Node, Pod
 from autoscaler.api.janitor import RebootNode
 from autoscaler.api.slot import Slot
 from autoscaler.lab import manifests
-from tests.gpuhealth import rig
+from tests.gpuhealth import harness
 from tests.gpuhealth.hardware import GEFORCE, LOST, Cards, uuid
-from tests.janitor.conftest import desk as desk
+from tests.janitor.conftest import janitor_harness as janitor_harness
 from tests.janitor.conftest import smi as smi
-from tests.parts import budget
+from tests.manifests import budget
 
 REBOOT = "ErrorCode:DCGM_FR_FALLEN_OFF_BUS GPU:0 gone Recommended Action=RESTART_BM;"
 
 
 @pytest.fixture
-def start(lab, desk):
+def start(lab, janitor_harness):
     async def start(exclusions=(), **group):
-        values = rig.values(remediation={"enabled": True})
+        values = harness.values(remediation={"enabled": True})
         values["global"]["janitor"] = {"enabled": True}
-        await rig.install(lab, values)
-        desk.configure(top=values, nodes={"exclusions": exclusions})
+        await harness.install(lab, values)
+        janitor_harness.configure(top=values, nodes={"exclusions": exclusions})
         await lab.start(**group)
-        await desk.register_webhook()
+        await janitor_harness.register_webhook()
 
     return start
 
@@ -39,10 +39,10 @@ async def notes(lab, slot, words):
 async def test_xid_79_leads_to_a_reboot_and_recovery_and_never_to_a_loop(
     lab, start, libnvml, tmp_path
 ):
-    w1 = await lab.add("w1", "running", hardware=rig.gpu_machine())
+    w1 = await lab.add("w1", "running", hardware=harness.gpu_machine())
     await start()
     cards = Cards(libnvml, tmp_path, GEFORCE)
-    monitor = rig.Monitor(lab, "w1", cards)
+    monitor = harness.Monitor(lab, "w1", cards)
     await monitor.says("GpuAllWatch", "False")
     await lab.apply(manifests.workload("training"))
     await lab.runs("training")
@@ -75,10 +75,10 @@ async def test_xid_79_leads_to_a_reboot_and_recovery_and_never_to_a_loop(
 async def test_a_reset_sends_the_monitor_away_and_clears_the_xid(
     lab, start, libnvml, tmp_path, smi
 ):
-    w1 = await lab.add("w1", "running", hardware=rig.gpu_machine())
+    w1 = await lab.add("w1", "running", hardware=harness.gpu_machine())
     await start()
     cards = Cards(libnvml, tmp_path / "cards", GEFORCE, GEFORCE)
-    monitor = rig.Monitor(lab, "w1", cards)
+    monitor = harness.Monitor(lab, "w1", cards)
     await monitor.says("GpuAllWatch", "False")
 
     cards.set(1, xid=119)
@@ -90,7 +90,7 @@ async def test_a_reset_sends_the_monitor_away_and_clears_the_xid(
 
 
 async def test_one_machine_at_a_time_within_budgets_exclusions_and_the_drains_time(
-    lab, desk, start
+    lab, janitor_harness, start
 ):
     w1, w2 = await lab.add("w1", "running"), await lab.add("w2")
     await lab.add("w3", "running")
@@ -108,14 +108,14 @@ async def test_one_machine_at_a_time_within_budgets_exclusions_and_the_drains_ti
     await lab.runs("on-w1", "on-w3")
     await lab.apply(budget("on-w1"))
 
-    await rig.report(lab, "w3", message=REBOOT)
+    await harness.report(lab, "w3", message=REBOOT)
     await notes(lab, "w3", "is excluded from janitor operations")
-    await rig.report(lab, "w1", message=REBOOT)
+    await harness.report(lab, "w1", message=REBOOT)
     await notes(lab, "w1", "on-w1 cannot be evicted")
     await lab.says("w1", "Remediating", "Held")
-    await rig.report(lab, "w2", message=REBOOT)
+    await harness.report(lab, "w2", message=REBOOT)
     await notes(lab, "w2", "waits for slot w1")
-    await desk.restart()
+    await janitor_harness.restart()
 
     await lab.tune(drainTimeout="2s")
     await notes(lab, "w1", "failed (pod")

@@ -10,11 +10,11 @@ from autoscaler.api.config import Config
 from autoscaler.api.core import Job, Node, Pod
 from autoscaler.api.gpu import Check
 from autoscaler.api.janitor import GPUReset
+from autoscaler.janitor.policy import reset_job
 from autoscaler.lab import manifests
-from autoscaler.policy.janitor import reset_job
 from tests import programs
 from tests.chart.helm import one, render
-from tests.parts import script
+from tests.manifests import script
 
 HOOK = f"{keys.APP}-hand-back"
 GPU_CONDITIONS = set(Check)

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from autoscaler.install import pki
-from tests.unit.make import NOW
+from tests.builders import NOW
 
 YEAR = timedelta(days=360)
 AUTHORITY = pki.authority({}, "authority", NOW)

@@ -2,16 +2,16 @@ import os
 
 import pytest
 
-from tests.janitor.desk import Desk
+from tests.janitor.harness import JanitorHarness
 from tests.janitor.smi import Smi
 
 
 @pytest.fixture
-async def desk(lab):
-    desk = Desk(lab)
-    await desk.grant()
-    yield desk
-    await desk.clear()
+async def janitor_harness(lab):
+    janitor_harness = JanitorHarness(lab)
+    await janitor_harness.grant()
+    yield janitor_harness
+    await janitor_harness.clear()
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from autoscaler.kube.errors import ApiError, NotFoundError
 from autoscaler.kube.objects import list_of
 from autoscaler.lab import manifests
 from tests.chart.helm import one, render
-from tests.parts import daemon_set
+from tests.manifests import daemon_set
 
 BOTH = {"janitor": {"enabled": True}, "janitorProvider": {"enabled": True}}
 OPERANDS, DEPLOY = "gpu-operator", "nvidia.com/gpu.deploy."
@@ -46,10 +46,10 @@ def with_ipmi(**more):
     return lambda machine: {"ipmi": manifests.ipmi(machine), **more}
 
 
-class Desk:
+class JanitorHarness:
     def __init__(self, lab):
         self.lab = lab
-        self.file = lab.site.plane.workshop.directory / f"{lab.namespace}-config.json"
+        self.file = lab.site.plane.sandbox.directory / f"{lab.namespace}-config.json"
         lab.operator.flags.append(f"--config={self.file}")
         self.configure()
 

@@ -9,34 +9,34 @@ from autoscaler.api import janitor
 from autoscaler.api.core import Node
 from autoscaler.api.janitor import GPUReset, RebootNode, TerminateNode
 from autoscaler.api.scalars import format_time, parse_duration
+from autoscaler.janitor.admission import verdict
 from autoscaler.kube.errors import ApiError
 from autoscaler.lab.site import CONTROL_PLANE
-from tests.bench import ROOT
-from tests.janitor.desk import request
+from tests.harness import ROOT
+from tests.janitor.harness import request
 from tests.janitor.smi import FIRST
 from webhooks import review
-from webhooks.janitor import verdict
 
 ROLE = "node-role.kubernetes.io/control-plane"
 
 
-async def test_what_is_refused_and_why(lab, desk):
+async def test_what_is_refused_and_why(lab, janitor_harness):
     await lab.site.add_running("gpu-node-07")
-    desk.configure(
+    janitor_harness.configure(
         manualMode=True,
         nodes={"exclusions": [{"matchLabels": {ROLE: ""}}]},
         controllers={"terminateNode": {"enabled": False}},
     )
     await lab.start()
-    await desk.register_webhook()
-    await desk.ask(GPUReset, "r", CONTROL_PLANE, selector={"uuids": [FIRST]})
+    await janitor_harness.register_webhook()
+    await janitor_harness.ask(GPUReset, "r", CONTROL_PLANE, selector={"uuids": [FIRST]})
 
     await lab.patch(Node, CONTROL_PLANE, {"metadata": {"labels": {ROLE: ""}}})
     for excluded in (
         request(RebootNode, "a", CONTROL_PLANE, force=True),
         request(GPUReset, "a", CONTROL_PLANE),
     ):
-        assert (await desk.refusal(excluded)).endswith(
+        assert (await janitor_harness.refusal(excluded)).endswith(
             "node 'control-plane' is excluded from janitor operations due to a label on the node "
             f"matching the label exclusion '{ROLE}=' from config value global.nodes.exclusions"
         )
@@ -45,7 +45,7 @@ async def test_what_is_refused_and_why(lab, desk):
         (request(TerminateNode, "a", "gpu-node-07"), "controllers.terminateNode.enabled"),
         (request(GPUReset, "a", "gpu-node-07", selector={"uuids": ["0"]}), "selector.uuids[0]"),
     ):
-        assert told in await desk.refusal(manifest)
+        assert told in await janitor_harness.refusal(manifest)
     for change in ({"nodeName": "gpu-node-07"}, {"selector": None}, {"selector": {"uuids": []}}):
         with pytest.raises(ApiError, match="is immutable"):
             await lab.patch(GPUReset, "r", {"spec": change})
@@ -55,7 +55,9 @@ async def test_what_is_refused_and_why(lab, desk):
 
     # It fails closed, and what was admitted can still be annotated and deleted.
     await lab.operator.process.kill()
-    assert "failed calling webhook" in await desk.refusal(request(RebootNode, "a", "gpu-node-07"))
+    assert "failed calling webhook" in await janitor_harness.refusal(
+        request(RebootNode, "a", "gpu-node-07")
+    )
     await lab.kubectl("annotate", "gpureset/r", f"{janitor.PRESERVE}=true")
     await lab.kubectl("delete", "gpureset/r")
 
@@ -70,10 +72,12 @@ async def test_the_webhook_keeps_the_spec_fixed_where_the_crd_is_not_ours():
     assert [await allowed(**change) for change in changes] == [True, False, False]
 
 
-async def test_the_ttl_counts_from_completion_and_the_metrics_have_tls(lab, desk):
+async def test_the_ttl_counts_from_completion_and_the_metrics_have_tls(lab, janitor_harness):
     authority = lab.site.plane.authority
     tls = {"enabled": True, "certDir": str(authority.issue(f"{lab.namespace}-metrics"))}
-    desk.configure({"ttl": {"defaultTTL": "1s"}, "metrics": {"tls": tls}}, manualMode=True)
+    janitor_harness.configure(
+        {"ttl": {"defaultTTL": "1s"}, "metrics": {"tls": tls}}, manualMode=True
+    )
     await lab.start()
     notes = {
         "kept": {janitor.PRESERVE: "true"},
@@ -82,7 +86,7 @@ async def test_the_ttl_counts_from_completion_and_the_metrics_have_tls(lab, desk
         "plain": {},
     }
     for name, annotations in notes.items():
-        await desk.ask(
+        await janitor_harness.ask(
             TerminateNode, name, CONTROL_PLANE if name == "open" else name, annotations=annotations
         )
     await lab.gone(TerminateNode, "plain")

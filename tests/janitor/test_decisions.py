@@ -10,15 +10,15 @@ from autoscaler.api.config import Config
 from autoscaler.api.core import Pod
 from autoscaler.api.janitor import GPUReset
 from autoscaler.api.janitor_config import LabelSelector, ServiceManager, Ttl
-from autoscaler.policy import lifeline
-from autoscaler.policy.janitor import operands, reset_job, slots
-from autoscaler.policy.janitor.exclusions import why_excluded
-from autoscaler.policy.janitor.expiry import expiry
-from autoscaler.policy.pool import Pool
-from tests.janitor.desk import request
+from autoscaler.janitor.policy import operands, reset_job, slots
+from autoscaler.janitor.policy.exclusions import why_excluded
+from autoscaler.janitor.policy.expiry import expiry
+from autoscaler.policy import lockout
+from autoscaler.policy.node_group import NodeGroup
+from tests import builders
+from tests.builders import NOW, after
+from tests.janitor.harness import request
 from tests.janitor.smi import FIRST, SECOND
-from tests.unit import make
-from tests.unit.make import NOW, after
 
 
 def reset(name="r", annotations=None, status=None, **selector):
@@ -49,7 +49,7 @@ def term(operator, *values):
     ],
 )
 def test_an_exclusion_is_a_label_selector(selector, labels, shown):
-    told = why_excluded(make.node(labels=labels), [LabelSelector.model_validate(selector)])
+    told = why_excluded(builders.node(labels=labels), [LabelSelector.model_validate(selector)])
     assert (told and told.split("'")[3]) == shown
 
 
@@ -152,7 +152,7 @@ def test_resets_overlap_if_they_may_share_a_gpu():
 
 
 def other(name, **node):
-    return make.node(**node).with_metadata(name=name)
+    return builders.node(**node).with_metadata(name=name)
 
 
 ROLE = {keys.CONTROL_PLANE: ""}
@@ -161,11 +161,11 @@ ROLE = {keys.CONTROL_PLANE: ""}
 @pytest.mark.parametrize(
     ("labels", "others", "leaving", "host", "told"),
     [
-        ({}, [other("a", taints=[make.taint(keys.CONTROL_PLANE)])], [], "x", None),
+        ({}, [other("a", taints=[builders.taint(keys.CONTROL_PLANE)])], [], "x", None),
         ({}, [other("a")], [], "w1.lan", "this very process"),
         ({}, [other("a")], ["a"], "x", "startup pod"),
         ({}, [other("a", ready="Unknown"), other("b", unschedulable=True)], [], "x", "startup pod"),
-        ({}, [other("a", taints=[make.taint("gpu")])], [], "x", "startup pod"),
+        ({}, [other("a", taints=[builders.taint("gpu")])], [], "x", "startup pod"),
         (ROLE, [other("a")], [], "x", "no majority"),
         (ROLE, [other("a", labels=ROLE)], [], "x", "no majority"),
         (ROLE, [other(name, labels=ROLE) for name in "ab"], [], "x", None),
@@ -173,19 +173,19 @@ ROLE = {keys.CONTROL_PLANE: ""}
     ],
 )
 def test_a_machine_that_its_own_start_depends_on(labels, others, leaving, host, told):
-    view = make.view(node=make.node(labels=labels))
-    why = lifeline.why_needed(view, [view.node, *others], leaving, [], host, NOW)
+    view = builders.view(node=builders.node(labels=labels))
+    why = lockout.why_needed(view, [view.node, *others], leaving, [], host, NOW)
     assert told in why if told else why is None
 
 
 def first_half(**claim):
-    found = make.claim(call="Reboot", **claim)
+    found = builders.claim(call="Reboot", **claim)
     stop = Stop(action=Action.REBOOT, by="RebootNode/r", boot_id="one")
     return found.but(spec=found.spec.but(stop=stop))
 
 
 def second_half(**claim):
-    found = make.claim("w1-2", call="Reboot", **claim)
+    found = builders.claim("w1-2", call="Reboot", **claim)
     return found.with_metadata(annotations={keys.REBOOT_OF: "one"})
 
 
@@ -204,13 +204,15 @@ OFF = {"phase": "completed", "reason": "PoweredOff", "finishedAt": NOW}
     ],
 )
 def test_the_sizes_stand_still_through_a_reboot(claims):
-    pool = Pool("pool", make.group(), (make.view(None, *claims, node=make.node()),))
+    pool = NodeGroup(
+        "pool", builders.group(), (builders.view(None, *claims, node=builders.node()),)
+    )
     assert (pool.target, pool.max_size) == (1, 1)
 
 
 def test_a_reboot_succeeds_only_on_a_new_boot_that_is_ready_and_through_the_gate():
     def wait(claim, **node):
-        return slots.reboot_wait(make.view(None, claim, node=make.node(**node)), "one")
+        return slots.reboot_wait(builders.view(None, claim, node=builders.node(**node)), "one")
 
     assert wait(second_half(), boot="two") is None
     assert wait(second_half(), boot="two", ready="False")

@@ -10,7 +10,7 @@ from autoscaler.api.janitor import GPUReset, RebootNode
 from autoscaler.api.scalars import format_time
 from tests import programs
 from tests.chart.helm import one
-from tests.janitor.desk import DEPLOY, OPERANDS, chart, said
+from tests.janitor.harness import DEPLOY, OPERANDS, chart, said
 from tests.janitor.smi import FIRST, SECOND
 
 PLUGIN = {"nvidia-device-plugin-daemonset": "device-plugin", "nvidia-dcgm": "dcgm"}
@@ -23,30 +23,32 @@ def story(reset):
     return [(c.type, c.status, c.reason) for c in reset.state.conditions]
 
 
-async def pin(lab, desk, finalizers=("example.com/slow",)):
+async def pin(lab, janitor_harness, finalizers=("example.com/slow",)):
     """Keep an operand's pod from leaving."""
-    pod = min(await desk.operands(), key=lambda pod: pod.name)
+    pod = min(await janitor_harness.operands(), key=lambda pod: pod.name)
     await lab.client.patch(pod.path(), {"metadata": {"finalizers": finalizers}})
     return pod
 
 
-async def test_each_node_has_the_operands_of_its_own_mode_stopped_and_restored(lab, desk, smi):
+async def test_each_node_has_the_operands_of_its_own_mode_stopped_and_restored(
+    lab, janitor_harness, smi
+):
     await lab.add("w1", "running")
     for name in ("dra", "bare"):
         await lab.site.add_running(name)
-    await desk.deploy_operands(PLUGIN)
-    await desk.deploy_operands(DRA, "dra", labels={})
+    await janitor_harness.deploy_operands(PLUGIN)
+    await janitor_harness.deploy_operands(DRA, "dra", labels={})
     await lab.patch(Node, "w1", {"metadata": {"labels": {f"{DEPLOY}dcgm-exporter": "false"}}})
     await lab.start()
 
-    slow = await pin(lab, desk)
-    await desk.ask(GPUReset, "r", selector={"uuids": [FIRST]})
-    waiting = await desk.says(GPUReset, "r", "ServicesTornDown", slow.name)
+    slow = await pin(lab, janitor_harness)
+    await janitor_harness.ask(GPUReset, "r", selector={"uuids": [FIRST]})
+    waiting = await janitor_harness.says(GPUReset, "r", "ServicesTornDown", slow.name)
     assert waiting.state.managed_services.node_labels == tuple(sorted(DEPLOY + s for s in OFF))
     assert (waiting.state.phase, await lab.all(Job)) == ("InProgress", [])
-    assert await desk.deploy_labels() == OFF | {"dcgm-exporter": "false"}
+    assert await janitor_harness.deploy_labels() == OFF | {"dcgm-exporter": "false"}
     await lab.client.patch(slow.path(), {"metadata": {"finalizers": None}})
-    done = await desk.ended(GPUReset, "r")
+    done = await janitor_harness.ended(GPUReset, "r")
     assert story(done) == [
         ("Ready", "True", "ReadyForReset"),
         ("ServicesTornDown", "True", "ServiceTeardownSucceeded"),
@@ -56,33 +58,40 @@ async def test_each_node_has_the_operands_of_its_own_mode_stopped_and_restored(l
         ("Complete", "True", "GPUResetSucceeded"),
     ]
     assert (done.state.phase, done.state.job_ref.name) == ("Succeeded", "r-reset-job")
-    assert await desk.deploy_labels() == ON | {"dcgm-exporter": "false"}
-    assert (len(await desk.operands()), smi.resets, smi.persistent) == (2, [FIRST], [FIRST])
-    await desk.announced(GPUReset, "r", ["OperationStarted", "OperationSucceeded"])
+    assert await janitor_harness.deploy_labels() == ON | {"dcgm-exporter": "false"}
+    assert (len(await janitor_harness.operands()), smi.resets, smi.persistent) == (
+        2,
+        [FIRST],
+        [FIRST],
+    )
+    await janitor_harness.announced(GPUReset, "r", ["OperationStarted", "OperationSucceeded"])
 
     for node in ("dra", "bare"):
-        assert (await desk.run(GPUReset, node, node))[0] == "GPUResetSucceeded"
+        assert (await janitor_harness.run(GPUReset, node, node))[0] == "GPUResetSucceeded"
     dra, bare = await lab.get(GPUReset, "dra"), await lab.get(GPUReset, "bare")
     assert dra.state.managed_services.node_labels == (f"{DEPLOY}dcgm-dra",)
     assert [said(bare, s) for s in ("ServicesTornDown", "ServicesRestored")] == 2 * [
         ("True", "Skipped")
     ]
-    assert (await desk.deploy_labels("bare"), await desk.count(GPUReset, "Succeeded")) == ({}, 3)
+    assert (
+        await janitor_harness.deploy_labels("bare"),
+        await janitor_harness.count(GPUReset, "Succeeded"),
+    ) == ({}, 3)
 
 
-async def test_one_operation_at_a_time_and_deletion_waits_out_the_job(lab, desk, smi):
+async def test_one_operation_at_a_time_and_deletion_waits_out_the_job(lab, janitor_harness, smi):
     w1 = await lab.add("w1", "running")
-    await desk.deploy_operands(PLUGIN)
+    await janitor_harness.deploy_operands(PLUGIN)
     await lab.start()
     smi.set("hangs")
-    await desk.ask(GPUReset, "first", selector={"uuids": [FIRST]})
+    await janitor_harness.ask(GPUReset, "first", selector={"uuids": [FIRST]})
     await lab.until(lambda: smi.resets, "the reset")
 
-    assert (await desk.run(GPUReset, "all"))[0] == "GPUAlreadyUnderMaintenance"
-    await desk.ask(GPUReset, "second", selector={"uuids": [SECOND]})
-    await desk.says(GPUReset, "second", "Ready", "ResourceContention")
-    await desk.ask(RebootNode, "reboot")
-    await desk.says(RebootNode, "reboot", "SignalSent", "waiting for GPUReset/first")
+    assert (await janitor_harness.run(GPUReset, "all"))[0] == "GPUAlreadyUnderMaintenance"
+    await janitor_harness.ask(GPUReset, "second", selector={"uuids": [SECOND]})
+    await janitor_harness.says(GPUReset, "second", "Ready", "ResourceContention")
+    await janitor_harness.ask(RebootNode, "reboot")
+    await janitor_harness.says(RebootNode, "reboot", "SignalSent", "waiting for GPUReset/first")
     for kind, name in ((RebootNode, "reboot"), (GPUReset, "second")):
         await lab.delete(kind, name)
 
@@ -96,74 +105,83 @@ async def test_one_operation_at_a_time_and_deletion_waits_out_the_job(lab, desk,
 
     await lab.delete(GPUReset, "first")
     await lab.sees(GPUReset, "first", lambda reset: reset.state.phase == "Terminating")
-    assert (await desk.deploy_labels(), w1.commands) == (OFF, [])
+    assert (await janitor_harness.deploy_labels(), w1.commands) == (OFF, [])
     smi.clear("hangs")
     await lab.gone(GPUReset, "first")
-    assert await desk.deploy_labels() == ON
+    assert await janitor_harness.deploy_labels() == ON
     await lab.asleep("w1")
-    assert (await desk.run(GPUReset, "asleep"))[0] == "NodeNotReady"
-    assert (await desk.run(GPUReset, "unknown", "nowhere"))[0] == "NodeNotFound"
-    assert (smi.resets, w1.commands, await desk.locks()) == ([FIRST], ["soft"], {})
+    assert (await janitor_harness.run(GPUReset, "asleep"))[0] == "NodeNotReady"
+    assert (await janitor_harness.run(GPUReset, "unknown", "nowhere"))[0] == "NodeNotFound"
+    assert (smi.resets, w1.commands, await janitor_harness.locks()) == ([FIRST], ["soft"], {})
 
 
-async def test_labels_are_restored_after_a_failed_a_deleted_and_a_refused_job(lab, desk, smi):
+async def test_labels_are_restored_after_a_failed_a_deleted_and_a_refused_job(
+    lab, janitor_harness, smi
+):
     await lab.add("w1", "running")
-    await desk.deploy_operands(PLUGIN)
+    await janitor_harness.deploy_operands(PLUGIN)
     await lab.start()
     smi.set("in-use")
-    await desk.ask(GPUReset, "fails")
-    await desk.says(GPUReset, "fails", "ResetJobCompleted", "ResetJobRunning")
+    await janitor_harness.ask(GPUReset, "fails")
+    await janitor_harness.says(GPUReset, "fails", "ResetJobCompleted", "ResetJobRunning")
     # Kubernetes would wait half a minute between its three attempts.
     await lab.patch(Job, "fails-reset-job", {"spec": {"backoffLimit": 0}})
-    reason, message = await desk.outcome(GPUReset, "fails")
+    reason, message = await janitor_harness.outcome(GPUReset, "fails")
     assert (reason, "BackoffLimitExceeded" in message) == ("ResetJobFailed", True)
     failed = await lab.get(GPUReset, "fails")
     assert (failed.state.phase, said(failed, "ServicesRestored")[0]) == ("Failed", "True")
-    assert (await desk.deploy_labels(), await desk.count(GPUReset, "Failed")) == (ON, 1)
+    assert (
+        await janitor_harness.deploy_labels(),
+        await janitor_harness.count(GPUReset, "Failed"),
+    ) == (ON, 1)
     assert set(smi.resets) == {f"{FIRST},{SECOND}"}
 
     await lab.kubectl("label", f"ns/{lab.namespace}", "pod-security.kubernetes.io/enforce=baseline")
-    await desk.ask(GPUReset, "forbidden")
-    await desk.says(GPUReset, "forbidden", "ResetJobCompleted", "violates PodSecurity")
+    await janitor_harness.ask(GPUReset, "forbidden")
+    await janitor_harness.says(GPUReset, "forbidden", "ResetJobCompleted", "violates PodSecurity")
     await lab.delete(Job, "forbidden-reset-job", propagationPolicy="Background")
-    assert (await desk.outcome(GPUReset, "forbidden"))[0] == "ResetJobNotFound"
-    assert await desk.deploy_labels() == ON
+    assert (await janitor_harness.outcome(GPUReset, "forbidden"))[0] == "ResetJobNotFound"
+    assert await janitor_harness.deploy_labels() == ON
 
     too_much = {"resources": {"requests": {"cpu": "2"}, "limits": {"cpu": "1"}}}
-    desk.configure(controllers={"gpuReset": {"resetJob": too_much}})
-    await desk.restart()
-    assert (await desk.run(GPUReset, "refused"))[0] == "ResetJobCreationFailed"
-    assert await desk.deploy_labels() == ON
+    janitor_harness.configure(controllers={"gpuReset": {"resetJob": too_much}})
+    await janitor_harness.restart()
+    assert (await janitor_harness.run(GPUReset, "refused"))[0] == "ResetJobCreationFailed"
+    assert await janitor_harness.deploy_labels() == ON
 
 
-async def test_a_manager_of_ones_own_and_its_timeouts(lab, desk, smi):
+async def test_a_manager_of_ones_own_and_its_timeouts(lab, janitor_harness, smi):
     await lab.add("w1", "running")
-    await desk.deploy_operands({"agent": "agent"}, labels={"owner": "me"})
-    await desk.deploy_operands({"nvidia-dcgm": "dcgm"})
+    await janitor_harness.deploy_operands({"agent": "agent"}, labels={"owner": "me"})
+    await janitor_harness.deploy_operands({"nvidia-dcgm": "dcgm"})
     app = {"appSelector": {"app": "agent"}, "nodeLabel": f"{DEPLOY}agent", "disabledValue": "no"}
     spec = {"namespace": OPERANDS, "managerSelector": {"owner": "me"}, "apps": [app]}
     spec |= {"teardownTimeout": "4s", "restoreTimeout": "1s"}
-    desk.configure(controllers={"gpuReset": {"serviceManager": {"name": "mine", "spec": spec}}})
+    janitor_harness.configure(
+        controllers={"gpuReset": {"serviceManager": {"name": "mine", "spec": spec}}}
+    )
     await lab.start()
 
-    await pin(lab, desk)
+    await pin(lab, janitor_harness)
     await lab.kubectl(
         "delete", "daemonset/agent", f"--namespace={OPERANDS}", "--cascade=background"
     )
-    assert (await desk.run(GPUReset, "r"))[0] == "ServiceTeardownTimeoutExceeded"
+    assert (await janitor_harness.run(GPUReset, "r"))[0] == "ServiceTeardownTimeoutExceeded"
     assert said(await lab.get(GPUReset, "r"), "ServicesRestored")[1] == "RestoreTimeoutExceeded"
-    assert await desk.deploy_labels() == {"agent": "true", "dcgm": "true"}
+    assert await janitor_harness.deploy_labels() == {"agent": "true", "dcgm": "true"}
     seen = {(n.labels.get(f"{DEPLOY}agent"), n.labels.get(f"{DEPLOY}dcgm")) for n in lab.history}
     assert (("no", "true") in seen, smi.resets) == (True, [])
-    assert await desk.count(GPUReset, "TimedOut") == 1
+    assert await janitor_harness.count(GPUReset, "TimedOut") == 1
 
 
-async def test_the_timeout_ends_the_job_and_meanwhile_the_machine_is_not_lost(lab, desk, smi):
+async def test_the_timeout_ends_the_job_and_meanwhile_the_machine_is_not_lost(
+    lab, janitor_harness, smi
+):
     w1 = await lab.add("w1", "running")
-    await desk.deploy_operands(PLUGIN)
+    await janitor_harness.deploy_operands(PLUGIN)
     await lab.start(lostAfter="1s")
     smi.set("hangs")
-    await desk.ask(GPUReset, "r")
+    await janitor_harness.ask(GPUReset, "r")
     await lab.until(lambda: smi.resets, "the reset")
     w1.kubelet.connected = False
     assert "GPUReset/r is at work" in await lab.says("w1", "KubeletSilent")
@@ -179,25 +197,30 @@ async def test_the_timeout_ends_the_job_and_meanwhile_the_machine_is_not_lost(la
     here = (f"--namespace={lab.namespace}", f"--kubeconfig={lab.site.plane.kubeconfig}")
     code, output = await programs.run(sys.executable, "-m", "autoscaler", *arguments, *here)
     assert (code, "let go of GPUReset/r" in output) == (0, True), output
-    assert ((await lab.get(GPUReset, "r")).metadata.finalizers, await desk.deploy_labels()) == (
+    assert (
+        (await lab.get(GPUReset, "r")).metadata.finalizers,
+        await janitor_harness.deploy_labels(),
+    ) == (
         (),
         ON,
     )
 
-    desk.configure(timeout="1h", controllers={"gpuReset": {"timeout": "1s"}})
+    janitor_harness.configure(timeout="1h", controllers={"gpuReset": {"timeout": "1s"}})
     long_ago = {"status": {"startTime": "2020-01-01T00:00:00Z"}}
     await lab.client.patch(GPUReset.resource.path(name="r", sub="status"), long_ago)
     await lab.patch(Node, "w1", {"metadata": {"labels": {DEPLOY + k: v for k, v in OFF.items()}}})
     await lab.operator.start()
-    reason, message = await desk.outcome(GPUReset, "r")
+    reason, message = await janitor_harness.outcome(GPUReset, "r")
     assert (reason, "DeadlineExceeded" in message) == ("ResetJobFailed", True)
-    assert (await desk.deploy_labels(), await lab.all(Job)) == (ON, [])
+    assert (await janitor_harness.deploy_labels(), await lab.all(Job)) == (ON, [])
     await lab.until(lambda: smi.persistent == [FIRST], "persistence mode")
 
 
-async def test_an_object_with_no_record_has_what_is_switched_off_restored(lab, desk, smi):
+async def test_an_object_with_no_record_has_what_is_switched_off_restored(
+    lab, janitor_harness, smi
+):
     await lab.add("w1", "running")
-    await desk.deploy_operands(PLUGIN)
+    await janitor_harness.deploy_operands(PLUGIN)
     await lab.patch(Node, "w1", {"metadata": {"labels": {f"{DEPLOY}dcgm": "false"}}})
     now = format_time(datetime.now(UTC))
     steps = ("Ready", "ServicesTornDown", "ResetJobCreated", "ResetJobCompleted")
@@ -205,19 +228,22 @@ async def test_an_object_with_no_record_has_what_is_switched_off_restored(lab, d
         {"type": step, "status": "True", "reason": "Earlier", "lastTransitionTime": now}
         for step in steps
     ]
-    await desk.ask(GPUReset, "old")
+    await janitor_harness.ask(GPUReset, "old")
     await lab.patch(GPUReset, "old", {"metadata": {"finalizers": [janitor.FINALIZER]}})
     status = {"startTime": now, "phase": "InProgress", "conditions": conditions}
     await lab.client.patch(GPUReset.resource.path(name="old", sub="status"), {"status": status})
     # What has begun is seen through, whatever the switches now say.
-    desk.configure(manualMode=True, controllers={"gpuReset": {"enabled": False}})
-    await desk.ask(GPUReset, "new")
+    janitor_harness.configure(manualMode=True, controllers={"gpuReset": {"enabled": False}})
+    await janitor_harness.ask(GPUReset, "new")
     await lab.start()
-    assert (await desk.outcome(GPUReset, "old"))[0] == "GPUResetSucceeded"
+    assert (await janitor_harness.outcome(GPUReset, "old"))[0] == "GPUResetSucceeded"
     assert (await lab.get(GPUReset, "old")).state.managed_services.node_labels == (f"{DEPLOY}dcgm",)
-    assert (await desk.deploy_labels(), (await lab.get(GPUReset, "new")).status) == (ON, None)
+    assert (await janitor_harness.deploy_labels(), (await lab.get(GPUReset, "new")).status) == (
+        ON,
+        None,
+    )
 
-    desk.configure(manualMode=True)
-    await desk.restart()
-    waiting = await desk.says(GPUReset, "new", "ManualMode", "OutsideActorRequired")
-    assert (len(waiting.state.conditions), await desk.locks(), smi.calls) == (1, {}, [])
+    janitor_harness.configure(manualMode=True)
+    await janitor_harness.restart()
+    waiting = await janitor_harness.says(GPUReset, "new", "ManualMode", "OutsideActorRequired")
+    assert (len(waiting.state.conditions), await janitor_harness.locks(), smi.calls) == (1, {}, [])

@@ -9,7 +9,7 @@ import pytest
 from autoscaler.api.core import Job
 from autoscaler.api.janitor import GPUReset, RebootNode, TerminateNode
 from autoscaler.lab import manifests
-from tests.cluster.test_faults import DIES_AFTER_ONE_WRITE
+from tests.controllers.test_faults import DIES_AFTER_ONE_WRITE
 
 # The statuses of slots and claims are no step of the janitor's, and that test covers them.
 _SPARED = '"/events" not in path and not ("infra." in path and path.endswith("/status"))'
@@ -25,14 +25,14 @@ DIES_AT_EACH_STEP = DIES_AFTER_ONE_WRITE.replace('"/events" not in path', _SPARE
     ],
     ids=["reboot", "terminate", "reset"],
 )
-async def test_a_kill_at_each_step(lab, desk, smi, kind, reason, commands, jobs, sizes):
+async def test_a_kill_at_each_step(lab, janitor_harness, smi, kind, reason, commands, jobs, sizes):
     w1 = await lab.add("w1", "running")
-    await desk.deploy_operands({"nvidia-dcgm": "dcgm"})
+    await janitor_harness.deploy_operands({"nvidia-dcgm": "dcgm"})
     await lab.apply(manifests.workload("web", nodeName="w1"))
     await lab.start()
     await lab.operator.process.kill()
     usual, lab.operator.command = lab.operator.command, [sys.executable, "-c", DIES_AT_EACH_STEP]
-    await desk.ask(kind, "r")
+    await janitor_harness.ask(kind, "r")
 
     deaths = []
     ended = asyncio.create_task(lab.until(lambda: finished(lab, kind), "the end", seconds=400))
@@ -47,12 +47,19 @@ async def test_a_kill_at_each_step(lab, desk, smi, kind, reason, commands, jobs,
 
     lab.operator.command = usual
     await lab.operator.start()
-    assert (await desk.outcome(kind, "r"))[0] == reason
-    assert (w1.commands, len(await lab.all(Job)), await desk.locks()) == (commands, jobs, {})
+    assert (await janitor_harness.outcome(kind, "r"))[0] == reason
+    assert (w1.commands, len(await lab.all(Job)), await janitor_harness.locks()) == (
+        commands,
+        jobs,
+        {},
+    )
     assert (len(smi.resets), await lab.sizes()) == (kind is GPUReset, sizes)
     if kind is not TerminateNode:
         node = await lab.node("w1")
-        assert (node.spec.unschedulable, await desk.deploy_labels()) == (False, {"dcgm": "true"})
+        assert (node.spec.unschedulable, await janitor_harness.deploy_labels()) == (
+            False,
+            {"dcgm": "true"},
+        )
 
 
 async def finished(lab, kind):

@@ -10,15 +10,15 @@ from autoscaler.api.claim import Action
 from autoscaler.api.core import Node
 from autoscaler.api.janitor import RebootNode, TerminateNode
 from autoscaler.api.janitor_config import CspProvider
+from autoscaler.janitor.csp_client import OutsideProvider
+from autoscaler.janitor.policy.slots import FailedError, NotYetError
+from autoscaler.janitor.slot_provider import Order
 from autoscaler.lab import HOST
 from autoscaler.lab.pki import Authority
 from autoscaler.lab.site import CONTROL_PLANE
-from autoscaler.policy.janitor.slots import FailedError, NotYetError
 from autoscaler.provider.generated import janitor_pb2 as pb
 from autoscaler.provider.generated import janitor_pb2_grpc as stubs
-from autoscaler.provider.janitor_client import OutsideProvider
-from autoscaler.runtime.switchboard import Order
-from tests.janitor.desk import BOTH
+from tests.janitor.harness import BOTH
 
 AUDIENCE = "nvsentinel-csp-provider"
 
@@ -32,42 +32,44 @@ async def token(lab, account="janitor", audience=AUDIENCE):
 def serving(lab, directory):
     """The settings of our server, and the address and settings of its client."""
     certificates = lab.site.plane.authority.issue(f"{lab.namespace}-provider")
-    port = lab.site.plane.workshop.free_port()
+    port = lab.site.plane.sandbox.free_port()
     accounts = [f"{lab.namespace}/janitor"]
     server = {"port": port, "certDir": str(certificates), "serviceAccounts": accounts}
     tls, auth = {"caFile": str(certificates / "ca.crt")}, {"tokenFile": str(directory / "token")}
     return server, f"{HOST}:{port}", {"tls": tls, "auth": auth}
 
 
-async def test_our_janitor_reboots_and_terminates_through_our_server(lab, desk, tmp_path):
+async def test_our_janitor_reboots_and_terminates_through_our_server(
+    lab, janitor_harness, tmp_path
+):
     await lab.add("w1", "running")
     await lab.add("w2", "running")
     server, host, client = serving(lab, tmp_path)
     top = {"global": BOTH, "janitorProvider": server}
-    desk.configure(top=top, cspProviderHost=host, cspProvider=client)
+    janitor_harness.configure(top=top, cspProviderHost=host, cspProvider=client)
     (tmp_path / "token").write_text(await token(lab, audience="another"))
     await lab.start()
-    reason, message = await desk.run(RebootNode, "stale")
+    reason, message = await janitor_harness.run(RebootNode, "stale")
     assert (reason, "UNAUTHENTICATED" in message, lab.commands()) == ("Failed", True, {})
 
     (tmp_path / "token").write_text(await token(lab) + "\n")
-    await desk.ask(TerminateNode, "t", "w2")
-    assert (await desk.run(RebootNode, "r"))[0] == "Succeeded"
-    assert (await desk.outcome(TerminateNode, "t"))[0] == "Succeeded"
+    await janitor_harness.ask(TerminateNode, "t", "w2")
+    assert (await janitor_harness.run(RebootNode, "r"))[0] == "Succeeded"
+    assert (await janitor_harness.outcome(TerminateNode, "t"))[0] == "Succeeded"
     assert lab.commands() == {"w1": ["soft", "on"], "w2": ["soft"]}
     assert (await lab.node("w2"), await lab.sizes()) == (None, (0, 1, 1))
     served = 'code="OK",method="SendRebootSignal"'
     assert await lab.metric("janitor_provider_requests_total", served) == 1
 
 
-async def test_the_server_runs_alone_and_checks_who_calls_for_what(lab, desk, tmp_path):
+async def test_the_server_runs_alone_and_checks_who_calls_for_what(lab, janitor_harness, tmp_path):
     w1 = await lab.add("w1", "running")
     await lab.add("asleep")
     await lab.add("excluded", "running")
     server, host, client = serving(lab, tmp_path)
     top = {"global": {"janitorProvider": {"enabled": True}}, "janitorProvider": server}
     only = {"matchLabels": {"kubernetes.io/hostname": "excluded"}}
-    desk.configure(top=top, nodes={"exclusions": [only]})
+    janitor_harness.configure(top=top, nodes={"exclusions": [only]})
     await lab.start()
 
     def provider(**changes):
@@ -143,7 +145,7 @@ class Theirs(stubs.CSPProviderServiceServicer):
         return pb.SendTerminateSignalResponse(request_id="ticket")
 
 
-async def test_an_outside_provider_serves_slots_and_other_nodes_alike(lab, desk):
+async def test_an_outside_provider_serves_slots_and_other_nodes_alike(lab, janitor_harness):
     w1 = await lab.add("w1", "running")
     await lab.add("w2", "running")
     await lab.site.add_running("cloud")
@@ -153,24 +155,24 @@ async def test_an_outside_provider_serves_slots_and_other_nodes_alike(lab, desk)
     await server.start()
     lab.site.stack.push_async_callback(server.stop, None)
     plain = {"tls": {"enabled": False}, "auth": {"enabled": False}}
-    desk.configure(cspProviderHost=host, cspProvider=plain)
+    janitor_harness.configure(cspProviderHost=host, cspProvider=plain)
     await lab.start(lostAfter="1s")
 
-    await desk.ask(RebootNode, "r")
+    await janitor_harness.ask(RebootNode, "r")
     for node in ("cloud", "w2"):
-        await desk.ask(TerminateNode, node, node)
-    await desk.says(RebootNode, "r", "SignalSent", "UNAVAILABLE: starting")
+        await janitor_harness.ask(TerminateNode, node, node)
+    await janitor_harness.says(RebootNode, "r", "SignalSent", "UNAVAILABLE: starting")
     await lab.until(lambda: theirs.refused[1:], "a second call")
     assert theirs.refused[1] - theirs.refused[0] >= 2
     theirs.started = True
-    sent = await desk.says(RebootNode, "r", "SignalSent", "ticket/")
+    sent = await janitor_harness.says(RebootNode, "r", "SignalSent", "ticket/")
     assert "RebootNode/r is at work" in await lab.says("w1", "KubeletSilent")
     for node in ("cloud", "w2"):
-        assert (await desk.outcome(TerminateNode, node))[0] == "Succeeded"
-    await desk.restart()
+        assert (await janitor_harness.outcome(TerminateNode, node))[0] == "Succeeded"
+    await janitor_harness.restart()
     assert await lab.sizes() == (0, 1, 1)
     w1.switch_on()
-    assert (await desk.outcome(RebootNode, "r"))[0] == "Succeeded"
+    assert (await janitor_harness.outcome(RebootNode, "r"))[0] == "Succeeded"
 
     (request,) = theirs.requests
     allowed = request.execution_deadline.ToDatetime(UTC) - sent.state.start_time

@@ -13,8 +13,8 @@ from autoscaler.lab import manifests
 from autoscaler.lab.kubelet import Hardware
 from autoscaler.lab.site import CONTROL_PLANE
 from tests import manual
-from tests.janitor.desk import said, with_ipmi
-from tests.parts import budget, script
+from tests.janitor.harness import said, with_ipmi
+from tests.manifests import budget, script
 
 DELETE_W1 = {"id": "pool", "nodes": [{"name": "w1"}]}
 FOR_EVER = "2999-01-01T00:00:00Z"
@@ -30,7 +30,9 @@ async def boot_id(lab, name="w1"):
     return (await lab.node(name)).status.node_info.boot_id
 
 
-async def test_a_reboot_under_cluster_autoscaler_buys_nothing_and_removes_nothing(lab, desk):
+async def test_a_reboot_under_cluster_autoscaler_buys_nothing_and_removes_nothing(
+    lab, janitor_harness
+):
     w1 = await lab.add("w1", "running", nodeLabels={"rack": "a"})
     await lab.add("w2", nodeLabels={"rack": "a"})
     template = manifests.workload("web", restartPolicy="Always")
@@ -53,9 +55,9 @@ async def test_a_reboot_under_cluster_autoscaler_buys_nothing_and_removes_nothin
         targets.add((await lab.call("NodeGroupTargetSize", id="pool")).targetSize)
         return (await lab.get(RebootNode, "r")).complete
 
-    await desk.ask(RebootNode, "r")
+    await janitor_harness.ask(RebootNode, "r")
     await lab.until(over, "the reboot")
-    done = await desk.ended(RebootNode, "r")
+    done = await janitor_harness.ended(RebootNode, "r")
     assert [said(done, step) for step in ("SignalSent", "NodeReady")] == 2 * [("True", "Succeeded")]
     assert done.state.condition("SignalSent").message == before != await boot_id(lab)
     assert await lab.until(web, "the workload to return") != first
@@ -64,11 +66,16 @@ async def test_a_reboot_under_cluster_autoscaler_buys_nothing_and_removes_nothin
     node = await lab.node("w1")
     assert (node.spec.unschedulable, keys.SCALE_DOWN_DISABLED in node.annotations) == (False, False)
     assert await lab.events("w1", "KubeletReturned")
-    await desk.announced(RebootNode, "r", ["OperationStarted", "OperationSucceeded"])
-    assert (await desk.count(RebootNode, "Succeeded"), await desk.locks()) == (1, {})
+    await janitor_harness.announced(RebootNode, "r", ["OperationStarted", "OperationSucceeded"])
+    assert (
+        await janitor_harness.count(RebootNode, "Succeeded"),
+        await janitor_harness.locks(),
+    ) == (1, {})
 
 
-async def test_the_drain_respects_budgets_unless_forced_and_a_cordon_and_a_hold_stay(lab, desk):
+async def test_the_drain_respects_budgets_unless_forced_and_a_cordon_and_a_hold_stay(
+    lab, janitor_harness
+):
     w1 = await lab.add("w1", "running")
     await lab.add("w2")
     await protected_pod(lab)
@@ -78,15 +85,15 @@ async def test_the_drain_respects_budgets_unless_forced_and_a_cordon_and_a_hold_
     await lab.kubectl("cordon", "w1")
     uid = (await lab.node("w1")).metadata.uid
 
-    await desk.ask(RebootNode, "gentle")
-    await desk.says(RebootNode, "gentle", "NodeReady", "disruption budget")
-    assert await desk.locks() == {"w1": "RebootNode/gentle"}
+    await janitor_harness.ask(RebootNode, "gentle")
+    await janitor_harness.says(RebootNode, "gentle", "NodeReady", "disruption budget")
+    assert await janitor_harness.locks() == {"w1": "RebootNode/gentle"}
     code, why = await lab.refused("NodeGroupDeleteNodes", **DELETE_W1)
     assert (code, "RebootNode/gentle is at work" in why) == ("FAILED_PRECONDITION", True)
     # The first request is answered by the machine that is on its way back.
     await lab.call("NodeGroupIncreaseSize", id="pool", delta=1)
     assert await lab.sizes() == (0, 1, 2)
-    assert (await desk.run(RebootNode, "twin"))[0] == "NodeAlreadyUnderMaintenance"
+    assert (await janitor_harness.run(RebootNode, "twin"))[0] == "NodeAlreadyUnderMaintenance"
     removal = '{"spec": {"stop": null}}'
     refusal = await lab.kubectl(
         "patch", "nc", claim.name, "--type=merge", "-p", removal, fails=True
@@ -98,9 +105,9 @@ async def test_the_drain_respects_budgets_unless_forced_and_a_cordon_and_a_hold_
     await lab.gone(RebootNode, "gentle")
     await lab.event("w1", "ShutdownRefused")
     await lab.in_service("w1")
-    assert (w1.commands, await desk.count(RebootNode, "Cancelled")) == ([], 1)
+    assert (w1.commands, await janitor_harness.count(RebootNode, "Cancelled")) == ([], 1)
 
-    assert (await desk.run(RebootNode, "forced", force=True))[0] == "Succeeded"
+    assert (await janitor_harness.run(RebootNode, "forced", force=True))[0] == "Succeeded"
     node = await lab.node("w1")
     assert (node.metadata.uid, node.spec.unschedulable) == (uid, True)
     assert not {keys.PARKED, keys.ASLEEP} & {*node.annotations, *node.labels}
@@ -108,25 +115,27 @@ async def test_the_drain_respects_budgets_unless_forced_and_a_cordon_and_a_hold_
     assert (await lab.live_claim("w1")).spec.hold_until.year == 2999
 
 
-async def test_a_veto_fails_it_and_a_timeout_calls_the_drain_off(lab, desk):
+async def test_a_veto_fails_it_and_a_timeout_calls_the_drain_off(lab, janitor_harness):
     await lab.add("w1", "running")
     await lab.add("w2", "running", shutdownPodSpec=script("exit 3"))
     await protected_pod(lab)
-    desk.configure(controllers={"terminateNode": {"timeout": "3s"}})
+    janitor_harness.configure(controllers={"terminateNode": {"timeout": "3s"}})
     await lab.start(shutdownTimeout="1s")
 
-    await desk.ask(RebootNode, "vetoed", "w2")
-    reason, message = await desk.run(TerminateNode, "slow")
+    await janitor_harness.ask(RebootNode, "vetoed", "w2")
+    reason, message = await janitor_harness.run(TerminateNode, "slow")
     assert (reason, "within 3s" in message) == ("Timeout", True)
-    reason, message = await desk.outcome(RebootNode, "vetoed")
+    reason, message = await janitor_harness.outcome(RebootNode, "vetoed")
     assert (reason, "exited 3" in message) == ("Failed", True)
     await lab.event("w1", "ShutdownRefused")
     await lab.in_service("w1", "w2")
     assert (lab.commands(), await lab.sizes()) == ({}, (0, 2, 2))
-    await desk.announced(TerminateNode, "slow", ["OperationStarted", "OperationTimedOut"])
+    await janitor_harness.announced(
+        TerminateNode, "slow", ["OperationStarted", "OperationTimedOut"]
+    )
 
 
-async def test_a_hung_machine_is_reset_only_where_its_slot_allows_a_cut(lab, desk):
+async def test_a_hung_machine_is_reset_only_where_its_slot_allows_a_cut(lab, janitor_harness):
     for name, allowed in (("hung", True), ("lost", True), ("stuck", False)):
         hardware = Hardware(soft_offs_to_ignore=9)
         await lab.add(name, "running", hardware=hardware, power=with_ipmi(allowPowerCut=allowed))
@@ -136,19 +145,19 @@ async def test_a_hung_machine_is_reset_only_where_its_slot_allows_a_cut(lab, des
     for name in ("hung", "stuck"):
         await lab.says(name, "KubeletSilent")
     for name in ("hung", "stuck"):
-        await desk.ask(RebootNode, name, name)
-        await desk.says(RebootNode, name, "SignalSent", "Succeeded")
+        await janitor_harness.ask(RebootNode, name, name)
+        await janitor_harness.says(RebootNode, name, "SignalSent", "Succeeded")
     await lab.tune(lostAfter="1s")
     await lab.says("lost", "MachineGone")
 
-    assert (await desk.run(RebootNode, "lost", "lost"))[0] == "Succeeded"
-    assert (await desk.outcome(RebootNode, "hung"))[0] == "Succeeded"
-    reason, message = await desk.outcome(RebootNode, "stuck")
+    assert (await janitor_harness.run(RebootNode, "lost", "lost"))[0] == "Succeeded"
+    assert (await janitor_harness.outcome(RebootNode, "hung"))[0] == "Succeeded"
+    reason, message = await janitor_harness.outcome(RebootNode, "stuck")
     assert (reason, "allowPowerCut" in message) == ("Failed", True)
     assert lab.commands() == {"hung": ["off", "on"], "lost": ["off", "on"], "stuck": 3 * ["soft"]}
 
 
-async def test_refusals_say_why_and_touch_nothing(lab, desk):
+async def test_refusals_say_why_and_touch_nothing(lab, janitor_harness):
     await lab.add("asleep")
     await lab.add("held", "running", maintenance=True)
     await lab.add("ceph", "running")
@@ -176,31 +185,35 @@ async def test_refusals_say_why_and_touch_nothing(lab, desk):
         (RebootNode, CONTROL_PLANE, {}, "has no slot, and there is no outside provider"),
         (TerminateNode, CONTROL_PLANE, {}, "has no slot, and there is no outside provider"),
     ):
-        reason, message = await desk.run(kind, node, node, annotations=annotations, force=True)
+        reason, message = await janitor_harness.run(
+            kind, node, node, annotations=annotations, force=True
+        )
         assert (reason, text in message) == ("Failed", True), message
         assert said(await lab.get(kind, node), "SignalSent") == ("False", "Failed")
-    assert (lab.commands(), await desk.locks()) == ({}, {})
+    assert (lab.commands(), await janitor_harness.locks()) == ({}, {})
     assert {node.name for node in lab.history if node.spec.unschedulable} == {"asleep"}
 
     sure = {keys.OVERRIDE_GUARDS: "rookCeph"}
-    assert (await desk.run(RebootNode, "sure", "ceph", annotations=sure))[0] == "Succeeded"
+    assert (await janitor_harness.run(RebootNode, "sure", "ceph", annotations=sure))[
+        0
+    ] == "Succeeded"
     assert keys.OVERRIDE_GUARDS not in (await lab.live_claim("ceph")).annotations
 
 
-async def test_a_terminated_slot_stays_out_until_a_person_puts_it_back(lab, desk):
+async def test_a_terminated_slot_stays_out_until_a_person_puts_it_back(lab, janitor_harness):
     w1 = await lab.add("w1", "running")
     await lab.add("w2")
     await lab.start()
     await lab.patch(Claim, "w1-1", {"spec": {"ttlSecondsAfterFinished": 0}})
-    await desk.ask(TerminateNode, "w2", "w2")
-    assert (await desk.run(TerminateNode, "w1"))[0] == "Succeeded"
-    assert (await desk.outcome(TerminateNode, "w2"))[0] == "Succeeded"
+    await janitor_harness.ask(TerminateNode, "w2", "w2")
+    assert (await janitor_harness.run(TerminateNode, "w1"))[0] == "Succeeded"
+    assert (await janitor_harness.outcome(TerminateNode, "w2"))[0] == "Succeeded"
     assert [node.name for node in await lab.all(Node)] == [CONTROL_PLANE]
     assert (lab.commands(), w1.powered) == ({"w1": ["soft"]}, False)
 
     for name in ("w1", "w2"):
         await lab.delete(TerminateNode, name)
-    await desk.restart()
+    await janitor_harness.restart()
     assert await lab.sizes() == (0, 0, 0)
     assert (await lab.refused("NodeGroupIncreaseSize", id="pool", delta=1))[
         0
@@ -215,13 +228,13 @@ async def test_a_terminated_slot_stays_out_until_a_person_puts_it_back(lab, desk
     assert lab.commands() == {"w1": ["soft"], "w2": ["on"]}
 
 
-async def test_the_manuals_commands_work_as_written(lab, desk):
+async def test_the_manuals_commands_work_as_written(lab, janitor_harness):
     machine = await lab.add("gpu-node-07", "running")
     await lab.start()
     await lab.apply(*map(yaml.safe_load, manual.blocks(manual.page("janitor"))))
     assert "Succeeded" in await manual.shell(manual.script("janitor", "kubectl wait"), lab)
 
-    assert (await desk.run(TerminateNode, "t", "gpu-node-07"))[0] == "Succeeded"
+    assert (await janitor_harness.run(TerminateNode, "t", "gpu-node-07"))[0] == "Succeeded"
     (claim,) = (found for found in await lab.all(Claim) if found.terminated)
     await manual.shell(manual.script("janitor", "wake"), lab, {"gpu-node-07-12": claim.name})
     wake_all, _ = manual.script("install", "uninstall").splitlines()
@@ -230,53 +243,55 @@ async def test_the_manuals_commands_work_as_written(lab, desk):
     assert (machine.commands, machine.powered) == (["soft", "on", "soft", "on"], True)
 
 
-async def test_it_waits_for_a_scale_up_and_cluster_autoscaler_may_tire_of_waiting(lab, desk):
+async def test_it_waits_for_a_scale_up_and_cluster_autoscaler_may_tire_of_waiting(
+    lab, janitor_harness
+):
     w1 = await lab.add("w1", hardware=Hardware(boots=False))
     await lab.start()
     await lab.call("NodeGroupIncreaseSize", id="pool", delta=1)
-    await desk.ask(RebootNode, "r")
-    await desk.says(RebootNode, "r", "SignalSent", "waiting for claim w1-1")
+    await janitor_harness.ask(RebootNode, "r")
+    await janitor_harness.says(RebootNode, "r", "SignalSent", "waiting for claim w1-1")
     await lab.until(lambda: w1.powered, "the power")
-    assert await desk.locks() == {}
+    assert await janitor_harness.locks() == {}
 
     w1.hardware.boots = True
     w1.cut_power()
     w1.switch_on()
     w1.hardware.soft_offs_to_ignore = 1
-    await desk.says(RebootNode, "r", "NodeReady", "still reports")
+    await janitor_harness.says(RebootNode, "r", "NodeReady", "still reports")
     await lab.call("NodeGroupDecreaseTargetSize", id="pool", delta=-1)
     assert (await lab.sizes())[1] == 0
     await lab.wake("w1")  # this claim becomes the second half
     await lab.sees(Claim, "wake-w1", lambda claim: claim.state.reason == "SlotBusy")
     w1.shut_down()
-    assert (await desk.outcome(RebootNode, "r"))[0] == "Succeeded"
+    assert (await janitor_harness.outcome(RebootNode, "r"))[0] == "Succeeded"
     assert (w1.commands, await lab.sizes()) == (["on", "soft", "on"], (0, 1, 1))
     assert (await lab.live_claim("w1")).name == "wake-w1"
 
 
-async def test_a_boot_that_fails_fails_the_reboot(lab, desk):
+async def test_a_boot_that_fails_fails_the_reboot(lab, janitor_harness):
     await lab.add("w1", "running", startupPodSpec=script("exit 4"))
     await lab.start()
-    reason, message = await desk.run(RebootNode, "r")
+    reason, message = await janitor_harness.run(RebootNode, "r")
     assert (reason, "StartupFailed" in message, "exited 4" in message) == ("Failed", True, True)
     await lab.equals(lab.sizes, (0, 0, 0))
 
 
-async def test_manual_mode_waits_for_a_person_and_sees_them_finish(lab, desk):
+async def test_manual_mode_waits_for_a_person_and_sees_them_finish(lab, janitor_harness):
     w1 = await lab.add("w1", "running")
     w2 = await lab.add("w2", "running")
-    desk.configure(manualMode=True, timeout="1s")
+    janitor_harness.configure(manualMode=True, timeout="1s")
     await lab.start()
-    await desk.ask(RebootNode, "r")
-    await desk.ask(TerminateNode, "t", "w2")
+    await janitor_harness.ask(RebootNode, "r")
+    await janitor_harness.ask(TerminateNode, "t", "w2")
     for kind, name in ((RebootNode, "r"), (TerminateNode, "t")):
-        waiting = await desk.says(kind, name, "ManualMode", "OutsideActorRequired")
+        waiting = await janitor_harness.says(kind, name, "ManualMode", "OutsideActorRequired")
         assert said(waiting, "SignalSent") == ("Unknown", "Initializing")
     await asyncio.sleep(2)  # past the timeout, which does not run yet
     w1.cut_power()
     w1.switch_on()
     w2.cut_power()
     await lab.delete(Node, "w2")
-    assert (await desk.outcome(RebootNode, "r"))[0] == "Succeeded"
-    assert (await desk.outcome(TerminateNode, "t"))[0] == "Succeeded"
+    assert (await janitor_harness.outcome(RebootNode, "r"))[0] == "Succeeded"
+    assert (await janitor_harness.outcome(TerminateNode, "t"))[0] == "Succeeded"
     assert lab.commands() == {}

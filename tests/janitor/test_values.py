@@ -9,12 +9,12 @@ import yaml
 
 from autoscaler.api import keys
 from autoscaler.api.janitor import Cause, Step
-from autoscaler.cli.config import load
-from autoscaler.controllers.janitor.work import EventReason, Result
+from autoscaler.janitor.context import EventReason, Result
 from autoscaler.runtime.address import StartupError
-from tests.bench import ROOT
+from autoscaler.validate.config import load
 from tests.chart.helm import CHART, OPERATOR, helm, one, render
 from tests.chart.test_render import DEFAULTS, changed, grants, leaves
+from tests.harness import ROOT
 
 VALUES = ROOT / "tests" / "data" / "nvsentinel-janitor-values.yaml"
 THEIRS = yaml.safe_load(VALUES.read_text())
@@ -65,7 +65,7 @@ async def test_each_part_that_is_off_has_no_crd_no_webhook_and_no_right():
 
 
 def test_the_operator_does_not_import_it_unasked():
-    code = "import sys, autoscaler.cli.operator; print(*sys.modules)"
+    code = "import sys, autoscaler.manager; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert [name for name in modules if "janitor" in name] == ["autoscaler.api.janitor_config"]
 

@@ -23,7 +23,7 @@ async def test_the_proxy_variables_are_honoured(plane, monkeypatch):
         writer.write(b"HTTP/1.1 403 Forbidden\r\n\r\n")
         writer.close()
 
-    port = plane.workshop.free_port()
+    port = plane.sandbox.free_port()
     async with await asyncio.start_server(refuse, HOST, port):
         monkeypatch.setenv("https_proxy", f"http://{HOST}:{port}")
         monkeypatch.setenv("no_proxy", "example.com")

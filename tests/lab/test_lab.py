@@ -12,7 +12,7 @@ from autoscaler.api.core import Node
 from autoscaler.kube.errors import ApiError
 from autoscaler.lab import HOST, LabError, binaries, bmc, pods, until
 from autoscaler.lab.kubelet import Hardware
-from tests.parts import daemon_set
+from tests.manifests import daemon_set
 
 
 async def power(machine, action, password=bmc.PASSWORD):
@@ -78,11 +78,11 @@ async def test_a_directory_that_lacks_a_program_is_refused_with_the_remedy(tmp_p
 async def test_a_lab_that_is_killed_leaves_no_process_and_no_file():
     program = """
 import asyncio
-from autoscaler.lab.processes import Workshop
+from autoscaler.lab.processes import Sandbox
 async def main():
-    async with Workshop.open() as workshop:
-        child = await workshop.start("sleep", ["sleep", "600"])
-        print(child.pid, workshop.directory, flush=True)
+    async with Sandbox.open() as sandbox:
+        child = await sandbox.start("sleep", ["sleep", "600"])
+        print(child.pid, sandbox.directory, flush=True)
         await asyncio.Future()
 asyncio.run(main())
 """

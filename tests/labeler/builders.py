@@ -3,13 +3,13 @@
 from autoscaler.api import labeler
 from autoscaler.api.config import Config
 from autoscaler.api.core import Pod
-from autoscaler.policy.labeler import plan
-from autoscaler.policy.labeler.classes import compile_classes
-from autoscaler.policy.labeler.partitions import Partitions
-from autoscaler.policy.labeler.survey import survey
-from autoscaler.policy.reserved import taken_by_modules
-from autoscaler.runtime.slices import ResourceSlice
-from tests.unit import make
+from autoscaler.labeler.policy import plan
+from autoscaler.labeler.policy.classes import compile_classes
+from autoscaler.labeler.policy.partitions import Partitions
+from autoscaler.labeler.policy.survey import survey
+from autoscaler.policy.reserved_keys import taken_by_modules
+from autoscaler.state.dra_cache import ResourceSlice
+from tests import builders
 
 PREFIX = f"{labeler.DOMAIN}/"
 DRIVER = "gpu.nvidia.com"
@@ -41,7 +41,7 @@ def counts(node, name="gpu"):
 
 
 def node(name="w1", uid="first", **fields):
-    return make.node(**fields).with_metadata(name=name, uid=uid)
+    return builders.node(**fields).with_metadata(name=name, uid=uid)
 
 
 def discovered(count, product="RTX-3090"):
@@ -104,7 +104,7 @@ class Fleet:
         name = found.name
         self.nodes[name], self.pods[name], self.slices[name] = found, pods, slices
         if slot is not None:
-            self.slots[name] = make.slot(name, status={}, **slot)
+            self.slots[name] = builders.slot(name, status={}, **slot)
         self.settle()
         return self.nodes[name]
 
@@ -131,7 +131,7 @@ class Fleet:
     def _round(self):
         for name in {*self.nodes, *self.slots, *self.partitions.surveys}:
             slot = self.slots.get(name)
-            view = slot and make.view(slot, taken=taken_by_modules(self.config))
+            view = slot and builders.view(slot, taken=taken_by_modules(self.config))
             found = survey(self.classes, self.nodes.get(name), view, self.slices.get(name))
             self.partitions.update(name, found)
         for name, old in self.nodes.items():

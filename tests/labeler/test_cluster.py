@@ -13,8 +13,8 @@ from autoscaler.api.slot import Slot
 from autoscaler.kube.errors import ApiError
 from autoscaler.lab import manifests
 from autoscaler.lab.kubelet import Hardware
-from autoscaler.runtime.slices import ResourceSlice
-from tests.labeler.make import (
+from autoscaler.state.dra_cache import ResourceSlice
+from tests.labeler.builders import (
     DCGM_3,
     DCGM_4,
     DRIVER,
@@ -28,8 +28,8 @@ from tests.labeler.make import (
     slice_manifest,
     values,
 )
+from tests.manifests import daemon_set
 from tests.manual import page, script, shell
-from tests.parts import daemon_set
 
 SLICES = ResourceSlice.resource
 

@@ -3,8 +3,8 @@
 import pytest
 
 from autoscaler.api import keys, labeler
-from autoscaler.policy.labeler.classes import SkipReason
-from tests.labeler.make import (
+from autoscaler.labeler.policy.classes import SkipReason
+from tests.labeler.builders import (
     DRIVER,
     TYPE,
     Fleet,

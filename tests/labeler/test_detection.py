@@ -3,8 +3,8 @@
 import pytest
 
 from autoscaler.api import keys, labeler
-from tests.labeler.make import DCGM_3, DCGM_4, Fleet, counts, gpu_node, node, ours, pod
-from tests.unit.make import taint
+from tests.builders import taint
+from tests.labeler.builders import DCGM_3, DCGM_4, Fleet, counts, gpu_node, node, ours, pod
 
 DCGM, DRIVER = {"app": "nvidia-dcgm"}, {"app": "nvidia-driver-daemonset"}
 OPERANDS = [pod(DCGM, DCGM_4), pod(DRIVER)]

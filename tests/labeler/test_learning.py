@@ -3,7 +3,7 @@
 import pytest
 
 from autoscaler.api import keys, labeler
-from tests.labeler.make import (
+from tests.labeler.builders import (
     PREFIX,
     TYPE,
     Fleet,

@@ -10,16 +10,16 @@ import yaml
 from autoscaler.api import labeler
 from autoscaler.api.config import Config
 from autoscaler.api.labeler import CountClass, LabelerSettings, Source
-from autoscaler.cli.config import load
-from autoscaler.policy import declared
-from autoscaler.policy.reserved import Field, taken_by_modules
+from autoscaler.labeler.throttle import Throttle
+from autoscaler.policy import node_metadata
+from autoscaler.policy.reserved_keys import Field, taken_by_modules
 from autoscaler.runtime.address import StartupError
-from autoscaler.runtime.throttle import Throttle
+from autoscaler.validate.config import load
+from tests import builders
 from tests.chart.helm import CHART, OPERATOR, helm, one, render
-from tests.labeler.make import PREFIX, count_class, values
+from tests.cli.test_cli import cli
+from tests.labeler.builders import PREFIX, count_class, values
 from tests.manual import blocks, page
-from tests.unit import make
-from tests.unit.test_cli import cli
 
 ONE = {"currentExpression": "1"}
 SOURCE = {"name": "dra", **ONE}
@@ -112,17 +112,17 @@ def test_a_key_with_no_value_is_unset(file):
     ("content", "loaded"),
     [
         ({"labeler": values([count_class(**ONE)])["labeler"]}, []),
-        (values([]), ["autoscaler.policy.labeler"]),
-        (values(), ["autoscaler.policy.labeler", "cel_expr_python"]),
+        (values([]), ["autoscaler.labeler.policy"]),
+        (values(), ["autoscaler.labeler.policy", "cel_expr_python"]),
     ],
 )
 def test_only_what_is_on_is_imported(file, content, loaded):
     program = (
-        "import sys, pathlib, autoscaler.cli.operator as operator;"
+        "import sys, pathlib, autoscaler.manager as operator;"
         "operator.load(pathlib.Path(sys.argv[1])); print(*sys.modules)"
     )
     found = subprocess.check_output([sys.executable, "-c", program, file(content)], text=True)
-    heavy = ["autoscaler.controllers.labeler", "autoscaler.policy.labeler", "cel_expr_python"]
+    heavy = ["autoscaler.labeler.controller", "autoscaler.labeler.policy", "cel_expr_python"]
     assert [name for name in heavy if name in found.split()] == loaded
 
 
@@ -152,15 +152,17 @@ def test_the_reserved_keys_are_those_that_the_labeler_writes():
 
 
 def test_a_key_declared_before_the_labeler_came_is_handed_over_with_its_value():
-    spec = make.slot(nodeLabels={f"{PREFIX}gpu.count.expected": "4"}).spec
-    before = declared.plan(make.node(), declared.Declaration.of(spec, ())).node
-    wanted = declared.Declaration.of(spec, (), taken_by_modules(Config.model_validate(values())))
+    spec = builders.slot(nodeLabels={f"{PREFIX}gpu.count.expected": "4"}).spec
+    before = node_metadata.plan(builders.node(), node_metadata.Declaration.of(spec, ())).node
+    wanted = node_metadata.Declaration.of(
+        spec, (), taken_by_modules(Config.model_validate(values()))
+    )
     assert wanted.skipped_keys == spec.node_labels.keys()
-    assert declared.plan(before, wanted).node.labels == spec.node_labels
+    assert node_metadata.plan(before, wanted).node.labels == spec.node_labels
 
 
 def test_validate_knows_the_reserved_keys_from_a_config(file):
-    slot = make.slot(nodeLabels={labeler.KATA_ENABLED: "true", labeler.MANAGED: "false"})
+    slot = builders.slot(nodeLabels={labeler.KATA_ENABLED: "true", labeler.MANAGED: "false"})
     spec = slot.spec.model_dump(mode="json", by_alias=True, exclude_unset=True)
     pool = file({**slot.manifest(), "spec": spec}, "pool.yaml")
 

@@ -16,7 +16,6 @@ from autoscaler.api.group import Group
 from autoscaler.api.meta import Resource
 from autoscaler.api.slot import Slot
 from autoscaler.cli import main
-from autoscaler.cli.migrate import cluster
 from autoscaler.cli.options import Target
 from autoscaler.kube.client import Client
 from autoscaler.kube.errors import ApiError
@@ -24,12 +23,13 @@ from autoscaler.lab import bmc, manifests
 from autoscaler.lab.controlplane import ControlPlane
 from autoscaler.lab.kubelet import Hardware
 from autoscaler.lab.site import Site, resource_of
+from autoscaler.migrate import cluster
 from tests import programs
-from tests.bench import Bench
 from tests.chart.helm import CHART, Release
-from tests.migrate import old
+from tests.harness import Harness
+from tests.migrate import v1alpha1
 
-OLD_SLOTS = Resource(old.VERSION, "Node", "nodes")
+OLD_SLOTS = Resource(v1alpha1.VERSION, "Node", "nodes")
 POOL = {"sleeper": "off", "worker": "on", "repair": "on"}
 
 
@@ -37,14 +37,14 @@ POOL = {"sleeper": "off", "worker": "on", "repair": "on"}
 async def lab():
     async with ControlPlane.open(crds=False) as plane:
         for kind in ("Node", "Group"):
-            definition = old.crd(kind)
+            definition = v1alpha1.crd(kind)
             definition["metadata"]["annotations"] |= {
                 "meta.helm.sh/release-name": "go",
-                "meta.helm.sh/release-namespace": old.NAMESPACE,
+                "meta.helm.sh/release-namespace": v1alpha1.NAMESPACE,
             }
             await plane.client.request("POST", CRDS.path(), definition, {"fieldManager": "helm"})
-        async with Site.open(plane, old.NAMESPACE) as site, Bench.open(site) as bench:
-            yield bench
+        async with Site.open(plane, v1alpha1.NAMESPACE) as site, Harness.open(site) as harness:
+            yield harness
 
 
 async def write_as(manager, lab, path, patch):
@@ -59,25 +59,27 @@ def old_slot(machine, power):
 
     pods = {"startupPodSpec": script(on=True), "shutdownPodSpec": script(on=False)}
     taints = [{"key": "example.com/busy", "effect": "NoSchedule"}]
-    return old.slot(machine.name, power, taintsToRemove=taints, **pods)
+    return v1alpha1.slot(machine.name, power, taintsToRemove=taints, **pods)
 
 
 async def leave_as_the_go_operator_does(lab):
     """Returns the manifests that Git holds."""
-    git = [old.group(name="pool", maxSize=3, scaleDownUnneededTime="2s")]
+    git = [v1alpha1.group(name="pool", maxSize=3, scaleDownUnneededTime="2s")]
     await lab.apply(*git)
     group = await lab.client.get(resource_of(git[0]).path(lab.namespace, "pool"))
-    owner = {"apiVersion": old.VERSION, "kind": "Group", "name": "pool", "controller": True}
+    owner = {"apiVersion": v1alpha1.VERSION, "kind": "Group", "name": "pool", "controller": True}
     owners = [{**owner, "uid": group["metadata"]["uid"]}]
     for name, power in POOL.items():
         add = lab.site.add_running if power == "on" else lab.site.add_sleeping
         git.append(old_slot(await add(name, Hardware(provider_id=f"homelab://{name}")), power))
         await lab.apply(git[-1])
         path = OLD_SLOTS.path(lab.namespace, name)
-        metadata = {"ownerReferences": owners, "annotations": old.LOCKS}
+        metadata = {"ownerReferences": owners, "annotations": v1alpha1.LOCKS}
         await write_as("manager", lab, path, {"metadata": metadata})
         status = (
-            old.status("ready") if power == "on" else old.status("shutdown", lastShutdownTime=1)
+            v1alpha1.status("ready")
+            if power == "on"
+            else v1alpha1.status("shutdown", lastShutdownTime=1)
         )
         await write_as("manager", lab, f"{path}/status", {"status": status})
         labels = {keys.NODE_GROUP: "pool", keys.NODE_SLOT: name}
@@ -88,7 +90,7 @@ async def leave_as_the_go_operator_does(lab):
     cordon = {"spec": {"unschedulable": True, "taints": [taint]}}
     await write_as("manager", lab, Node.resource.path(name="sleeper"), cordon)
     await lab.kubectl("cordon", "repair")
-    await lab.apply(old.job("ended", "sleeper"), old.webhook())
+    await lab.apply(v1alpha1.job("ended", "sleeper"), v1alpha1.webhook())
     await lab.sees(Job, "ended", lambda job: job.verdict)
     return git
 
@@ -137,7 +139,9 @@ async def test_a_pool_moves_over_with_no_machine_changing_power_and_then_scales(
     assert "Node repair: leave the cordon by kubectl" in output
     await assert_converted(lab)
     (backup,) = tmp_path.iterdir()
-    saved = [o for o in yaml.safe_load_all(backup.read_text()) if o["apiVersion"] == old.VERSION]
+    saved = [
+        o for o in yaml.safe_load_all(backup.read_text()) if o["apiVersion"] == v1alpha1.VERSION
+    ]
     assert {o["metadata"]["name"]: o["spec"] for o in saved} == {
         o["metadata"]["name"]: o["spec"] for o in git
     }
@@ -217,20 +221,24 @@ async def test_it_refuses_then_survives_every_break_and_helm_adopts_the_crds(
     )
 
     async def versions():
-        paths = (CRDS.path(), OLD_SLOTS.path(), resource_of(old.webhook()).path())
+        paths = (CRDS.path(), OLD_SLOTS.path(), resource_of(v1alpha1.webhook()).path())
         return [m["resourceVersion"] for p in paths for m in await lab.client.list_metadata(p)]
 
     obstacles = [
-        old.deployment(replicas=1),
-        old.job("waiting", "worker", suspend=True),
-        old.release_record("go", old.crd("Node", keep=False), old.crd("Group")),
+        v1alpha1.deployment(replicas=1),
+        v1alpha1.job("waiting", "worker", suspend=True),
+        v1alpha1.release_record("go", v1alpha1.crd("Node", keep=False), v1alpha1.crd("Group")),
     ]
     await lab.apply(*obstacles)
     before = await versions()
     with pytest.raises(SystemExit):
         await move(dry_run=False)
     errors = [line for line in capsys.readouterr().err.splitlines() if line.startswith("error")]
-    remedies = [f"scale deployment {old.OPERATOR} --replicas=0", "delete job waiting", "crd.keep"]
+    remedies = [
+        f"scale deployment {v1alpha1.OPERATOR} --replicas=0",
+        "delete job waiting",
+        "crd.keep",
+    ]
     assert [remedy in line for remedy, line in zip(remedies, errors, strict=True)] == [True] * 3
     for obstacle in obstacles:
         name = obstacle["metadata"]["name"]

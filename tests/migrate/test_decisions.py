@@ -5,13 +5,13 @@ import json
 import pytest
 
 from autoscaler.api import keys
-from autoscaler.cli.migrate import hazards, plan, rules
-from autoscaler.cli.migrate.survey import Release, Survey
-from tests.migrate import old
+from autoscaler.migrate import plan, preflight, rules
+from autoscaler.migrate.discover import Release, Survey
+from tests.migrate import v1alpha1
 
 
 def cluster(ready="Unknown", power="off", status=None, cordoner=None, spec=None, **found):
-    slot = {**old.slot("w1", power, **spec or {}), "status": status or {}}
+    slot = {**v1alpha1.slot("w1", power, **spec or {}), "status": status or {}}
     slot["metadata"]["resourceVersion"] = "1"
     managers = [{"manager": cordoner, "fieldsV1": {"f:spec": {"f:unschedulable": {}}}}]
     node = {
@@ -24,13 +24,15 @@ def cluster(ready="Unknown", power="off", status=None, cordoner=None, spec=None,
     return Survey(objects=[slot], nodes={"w1": node}, **found)
 
 
-def said(survey, warning=False, namespace=old.NAMESPACE):
-    found = hazards.find(survey, namespace, old.NOW)
+def said(survey, warning=False, namespace=v1alpha1.NAMESPACE):
+    found = preflight.find(survey, namespace, v1alpha1.NOW)
     return " | ".join(str(finding) for finding in found if finding.warning == warning)
 
 
 def bodies(survey):
-    return [w.body for step in plan.steps(survey, keys.APP, old.NAMESPACE) for w in step.writes]
+    return [
+        w.body for step in plan.steps(survey, keys.APP, v1alpha1.NAMESPACE) for w in step.writes
+    ]
 
 
 @pytest.mark.parametrize(
@@ -47,7 +49,7 @@ def bodies(survey):
     ],
 )
 def test_a_machine_in_transition_is_waited_for_but_not_for_ever(ready, progress, times, words):
-    errors = said(cluster(ready, status=old.status(progress, **times)))
+    errors = said(cluster(ready, status=v1alpha1.status(progress, **times)))
     assert words in errors if words else errors == ""
 
 
@@ -66,7 +68,7 @@ def test_a_machine_in_transition_is_waited_for_but_not_for_ever(ready, progress,
     ],
 )
 def test_only_a_cordon_that_the_go_operator_would_lift_becomes_ours(ready, power, cordoner, taken):
-    survey = cluster(ready, power, old.status("ready", lastShutdownTime=60), cordoner)
+    survey = cluster(ready, power, v1alpha1.status("ready", lastShutdownTime=60), cordoner)
     assert (keys.MARKS in json.dumps(bodies(survey))) == taken
 
 
@@ -77,11 +79,11 @@ def pod(phase):
 
 def lease(minutes):
     head = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "l"}}
-    return [{**head, "spec": {"renewTime": old.ago(minutes), "leaseDurationSeconds": 15}}]
+    return [{**head, "spec": {"renewTime": v1alpha1.ago(minutes), "leaseDurationSeconds": 15}}]
 
 
 def release(kind, name):
-    return [Release("go", old.NAMESPACE, [{"kind": kind, "metadata": {"name": name}}])]
+    return [Release("go", v1alpha1.NAMESPACE, [{"kind": kind, "metadata": {"name": name}}])]
 
 
 def startup(**fields):
@@ -94,17 +96,20 @@ MOUNT = startup(volumes=[{"name": "a", "mountPath": "/a", "secretName": "bmc"}])
 @pytest.mark.parametrize(
     ("found", "words"),
     [
-        ({"deployments": [old.deployment(0)], "operator_pods": pod("Running")}, "still runs"),
-        ({"deployments": [old.deployment(0)], "operator_pods": pod("Failed")}, None),
+        ({"deployments": [v1alpha1.deployment(0)], "operator_pods": pod("Running")}, "still runs"),
+        ({"deployments": [v1alpha1.deployment(0)], "operator_pods": pod("Failed")}, None),
         ({"leases": lease(0)}, "stop it, wherever it runs"),
         ({"leases": lease(1)}, None),
         ({"power_pods": pod("Pending")}, "can still switch a machine"),
         ({"power_pods": pod("Succeeded")}, None),
         ({"releases": release("Node", "w1")}, "`helm uninstall go` would delete it"),
-        ({"releases": release("Namespace", old.NAMESPACE)}, "`helm uninstall go` would delete it"),
+        (
+            {"releases": release("Namespace", v1alpha1.NAMESPACE)},
+            "`helm uninstall go` would delete it",
+        ),
         ({"releases": release("Secret", "bmc"), "spec": MOUNT}, "Secret bmc goes with"),
         ({"releases": release("Secret", "other"), "spec": MOUNT}, None),
-        ({"spec": startup(serviceAccount=old.OPERATOR)}, "a ServiceAccount of your own"),
+        ({"spec": startup(serviceAccount=v1alpha1.OPERATOR)}, "a ServiceAccount of your own"),
         (
             {"releases": release("ServiceAccount", "x"), "spec": startup(serviceAccount="x")},
             "ServiceAccount x goes with",
@@ -112,7 +117,7 @@ MOUNT = startup(volumes=[{"name": "a", "mountPath": "/a", "secretName": "bmc"}])
         (
             {
                 "spec": {"pricing": {"hourlyRate": "€1", "podRate": "0"}},
-                "webhooks": [old.webhook()],
+                "webhooks": [v1alpha1.webhook()],
             },
             "delete its ValidatingWebhookConfiguration old",
         ),
@@ -124,7 +129,7 @@ def test_what_is_in_the_way_is_named_with_its_remedy(found, words):
 
 
 def test_a_wrong_namespace_is_refused():
-    assert f"but some in {old.NAMESPACE}" in said(cluster(), namespace="default")
+    assert f"but some in {v1alpha1.NAMESPACE}" in said(cluster(), namespace="default")
 
 
 def test_a_missing_account_and_an_order_that_is_dropped_are_warnings():
@@ -140,13 +145,15 @@ def test_a_slot_from_a_chart_of_ones_own_is_a_warning():
 
 
 def test_someone_elses_webhook_in_the_same_configuration_stays():
-    shared = old.webhook()
+    shared = v1alpha1.webhook()
     shared["webhooks"].append(other := {**shared["webhooks"][0], "name": "policy.example.com"})
     assert {"webhooks": [other]} in bodies(cluster(webhooks=[shared]))
 
 
 def test_kubectls_record_of_the_last_apply_is_converted_too():
     survey = cluster()
-    survey.objects[0]["metadata"]["annotations"] = {rules.LAST_APPLIED: json.dumps(old.slot("w1"))}
+    survey.objects[0]["metadata"]["annotations"] = {
+        rules.LAST_APPLIED: json.dumps(v1alpha1.slot("w1"))
+    }
     last = json.loads(bodies(survey)[1]["metadata"]["annotations"][rules.LAST_APPLIED])
     assert (last["apiVersion"], "powerState" in last["spec"]) == (keys.API_VERSION, False)

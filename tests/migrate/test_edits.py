@@ -6,8 +6,8 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autoscaler.cli.migrate import edits
-from autoscaler.cli.migrate.changes import Change, applied
+from autoscaler.migrate import yaml_edits
+from autoscaler.migrate.changes import Change, applied
 
 TEXTS = st.sampled_from(["a", "", "x # y", "a, b", "é🔌", "one\ntwo\n", "- a: {", 1, None])
 KEYS = st.sampled_from("abcd")
@@ -42,6 +42,6 @@ def test_any_drops_leave_the_rest_and_every_comment(value, dump, data):
     if data.draw(st.booleans()) and "one" not in text and yaml.safe_load(commented) == value:
         text = commented
     drops = list(some_drops(data.draw, value))
-    result = edits.rewrite(text, drops)
+    result = yaml_edits.rewrite(text, drops)
     assert yaml.safe_load(result) == applied(value, drops)
     assert result.count("# note") == text.count("# note")

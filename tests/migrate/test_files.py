@@ -10,8 +10,8 @@ from click.testing import CliRunner
 
 from autoscaler.cli import main
 from autoscaler.cli.migrate import migrate as command
-from tests.bench import ROOT
-from tests.migrate import old
+from tests.harness import ROOT
+from tests.migrate import v1alpha1
 
 HEAD = "apiVersion: infra.homecluster.dev/v1alpha1\n"
 GROUP = f"{HEAD}kind: Group\nmetadata: {{name: pool}}\n"
@@ -178,25 +178,26 @@ def test_a_volume_keeps_the_source_that_was_mounted_even_in_a_shared_pod():
     ids=["yaml", "json", "tabs", "indented"],
 )
 def test_an_exported_list_becomes_manifests(dump):
-    exported = {**old.slot("w1"), "status": old.status("shutdown")}
+    exported = {**v1alpha1.slot("w1"), "status": v1alpha1.status("shutdown")}
     exported["metadata"] |= {
         "uid": "1",
         "resourceVersion": "2",
         "creationTimestamp": None,
-        "managedFields": [{"apiVersion": old.VERSION}],
-        "ownerReferences": [{"apiVersion": old.VERSION, "kind": "Group", "name": "pool"}],
+        "managedFields": [{"apiVersion": v1alpha1.VERSION}],
+        "ownerReferences": [{"apiVersion": v1alpha1.VERSION, "kind": "Group", "name": "pool"}],
         "annotations": {
-            **old.LOCKS,
+            **v1alpha1.LOCKS,
             "note": "🔌",
-            "kubectl.kubernetes.io/last-applied-configuration": json.dumps(old.slot("w1")) + "\n",
+            "kubectl.kubernetes.io/last-applied-configuration": json.dumps(v1alpha1.slot("w1"))
+            + "\n",
         },
     }
-    wanted = old.slot("w1")
+    wanted = v1alpha1.slot("w1")
     wanted["metadata"]["annotations"] = {"note": "🔌"}
     del wanted["spec"]["powerState"]
 
     def listed(slot):
-        return dump({"apiVersion": old.VERSION, "kind": "NodeList", "items": [slot]})
+        return dump({"apiVersion": v1alpha1.VERSION, "kind": "NodeList", "items": [slot]})
 
     assert converted(listed(exported)) == new(listed(wanted))
 
@@ -241,7 +242,10 @@ patches:
         (f'{GROUP}spec: {{scaleDownUtilizationThreshold: "70"}}', '"70" is now 0.7'),
         (f"{GROUP}spec: {{scaleDownUtilizationThreshold: 70%}}", "took it for 0"),
         (SLOT.replace("image: curl", "image: bitnami/kubectl"), "serviceAccount: default"),
-        (SLOT.replace("    args", f"    serviceAccount: {old.OPERATOR}\n    args"), "of your own"),
+        (
+            SLOT.replace("    args", f"    serviceAccount: {v1alpha1.OPERATOR}\n    args"),
+            "of your own",
+        ),
         (SLOT.replace("    args", "    hostNetwork: true\n    args"), "now takes effect"),
         (SLOT.replace("name: w1", "name: ${NAME}"), "placeholder"),
         (f"apiVersion: v1\nkind: ConfigMap\ndata:\n  a: |\n    {HEAD}", "is not converted"),
@@ -264,8 +268,11 @@ def test_what_needs_a_second_look_is_a_warning(text, words):
         (f"{GROUP}spec: {{colour: red}}", "spec.colour: there is no such field"),
         (GROUP.replace("Group", "Grup"), "did you mean Group?"),
         (f"{GROUP}spec: {{{{ .Values.a }}}}", "render templates"),
-        (json.dumps([old.group()]), "kind: List"),
-        (json.dumps({"apiVersion": "v1", "kind": "list", "items": [old.group()]}), "kind: List"),
+        (json.dumps([v1alpha1.group()]), "kind: List"),
+        (
+            json.dumps({"apiVersion": "v1", "kind": "list", "items": [v1alpha1.group()]}),
+            "kind: List",
+        ),
         (f"{HEAD}kind: Group\nspec: &s {{name: pool}}\nmetadata: *s", "write out the aliases"),
         (f"# é\n{GROUP}".encode("latin-1"), "save the file as UTF-8"),
     ],
@@ -313,7 +320,7 @@ def test_a_full_disk_leaves_every_file_as_it_was(tmp_path, monkeypatch):
 
 
 def test_several_files_are_printed_as_one_stream(tmp_path):
-    (tmp_path / "a.json").write_text(json.dumps(old.group()) + json.dumps(old.slot("w2")))
+    (tmp_path / "a.json").write_text(json.dumps(v1alpha1.group()) + json.dumps(v1alpha1.slot("w2")))
     (tmp_path / "b.yaml").write_text(SLOT.rstrip(), encoding="utf-16")
     output = run("migrate", tmp_path).stdout
     assert [found["metadata"]["name"] for found in yaml.safe_load_all(output)] == [

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import yaml
 
-from tests.bench import ROOT
+from tests.harness import ROOT
 
 PREFIX = "homelab_autoscaler_"
 FILES = ROOT / "charts" / "homelab-autoscaler" / "files"

@@ -12,9 +12,9 @@ from autoscaler.kube.client import Client
 from autoscaler.lab import until
 from autoscaler.runtime.cache import Cache
 from autoscaler.runtime.queue import WorkQueue
+from tests import builders
+from tests.builders import NOW, after
 from tests.monitoring.shipped import PREFIX
-from tests.unit import make
-from tests.unit.make import NOW, after
 
 
 def value(name, **labels):
@@ -39,11 +39,11 @@ def test_each_run_is_counted_once_even_if_it_outlasts_the_boot():
     ready = {"readyAt": after(40)}
     write(
         "retried",
-        make.claim(phase="booting"),
-        *[make.claim(phase="booting", startup=startup("first", "NeverStarted"))] * 2,
-        make.claim(phase="booting", startup=startup("second", "Running")),
-        make.claim(startup=startup("second", "Running"), **ready),
-        *[make.claim(startup=startup("second", "Succeeded"), **ready)] * 2,
+        builders.claim(phase="booting"),
+        *[builders.claim(phase="booting", startup=startup("first", "NeverStarted"))] * 2,
+        builders.claim(phase="booting", startup=startup("second", "Running")),
+        builders.claim(startup=startup("second", "Running"), **ready),
+        *[builders.claim(startup=startup("second", "Succeeded"), **ready)] * 2,
     )
     for result in ("NeverStarted", "Succeeded"):
         labels = {"group": "retried", "direction": "startup", "result": result}
@@ -54,8 +54,8 @@ def test_each_run_is_counted_once_even_if_it_outlasts_the_boot():
 def test_a_refused_shutdown_ends_once_and_has_no_duration():
     metrics.start_at_zero("vetoed")
     times = {"releasedAt": NOW, "finishedAt": after(5)}
-    refused = make.claim(phase="failed", reason="ShutdownRefused", **times)
-    write("vetoed", make.claim(), refused, refused)
+    refused = builders.claim(phase="failed", reason="ShutdownRefused", **times)
+    write("vetoed", builders.claim(), refused, refused)
     assert value("claims_ended_total", group="vetoed", reason="ShutdownRefused") == 1
     assert value("shutdown_duration_seconds_count", group="vetoed") == 0
 

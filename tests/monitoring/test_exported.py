@@ -17,10 +17,10 @@ from autoscaler.api.slot import Slot
 from autoscaler.lab import HOST, manifests
 from autoscaler.lab.kubelet import Hardware
 from autoscaler.runtime.certificates import CertificateDirectory
-from tests.bench import ROOT
+from tests.harness import ROOT
+from tests.manifests import script
 from tests.monitoring import shipped
 from tests.monitoring.shipped import PREFIX
-from tests.parts import script
 from tests.programs import installed, run
 
 # One unit of money for each second asleep, and half a kWh.
@@ -57,8 +57,8 @@ class Scrape:
 
 async def prometheus(lab, *operators):
     """Scrapes as the chart's ServiceMonitor would. Returns what answers a query."""
-    workshop = lab.site.plane.workshop
-    directory, address = workshop.directory / lab.namespace, f"{HOST}:{workshop.free_port()}"
+    sandbox = lab.site.plane.sandbox
+    directory, address = sandbox.directory / lab.namespace, f"{HOST}:{sandbox.free_port()}"
     targets = [
         {"targets": [operator.metrics_address], "labels": {"namespace": "ns", "pod": f"p{n}"}}
         for n, operator in enumerate(operators)
@@ -77,7 +77,7 @@ async def prometheus(lab, *operators):
         f"--storage.tsdb.path={directory}/data",
         f"--web.listen-address={address}",
     ]
-    process = await workshop.start("prometheus", command)
+    process = await sandbox.start("prometheus", command)
     lab.site.stack.push_async_callback(process.kill)
 
     async def ask(query):

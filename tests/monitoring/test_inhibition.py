@@ -9,8 +9,8 @@ import yaml
 
 from autoscaler.api.scalars import format_time
 from autoscaler.lab import HOST, LabError, until
-from autoscaler.lab.processes import Workshop
-from tests.bench import ROOT
+from autoscaler.lab.processes import Sandbox
+from tests.harness import ROOT
 from tests.monitoring import shipped
 from tests.programs import installed
 
@@ -71,17 +71,17 @@ def ordered(alerts):
 @pytest.fixture(params=[PLAIN, STACK["config"]], ids=["plain", "kube-prometheus-stack"])
 async def alertmanager(request):
     program = installed("prometheus-alertmanager")
-    async with Workshop.open() as workshop:
-        config, address = workshop.directory / "config.yaml", f"{HOST}:{workshop.free_port()}"
+    async with Sandbox.open() as sandbox:
+        config, address = sandbox.directory / "config.yaml", f"{HOST}:{sandbox.free_port()}"
         config.write_text(yaml.dump(request.param))
         command = [
             program,
             f"--config.file={config}",
-            f"--storage.path={workshop.directory}",
+            f"--storage.path={sandbox.directory}",
             f"--web.listen-address={address}",
             "--cluster.listen-address=",
         ]
-        process = await workshop.start("alertmanager", command)
+        process = await sandbox.start("alertmanager", command)
         async with aiohttp.ClientSession(f"http://{address}", raise_for_status=True) as http:
 
             async def ready():

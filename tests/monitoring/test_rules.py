@@ -9,7 +9,7 @@ import pytest
 from autoscaler.api.claim import RunState
 from autoscaler.api.reasons import ConditionType, Reason
 from autoscaler.api.slot import Health, SlotPhase
-from tests.bench import ROOT
+from tests.harness import ROOT
 from tests.monitoring import shipped
 from tests.monitoring.shipped import PREFIX
 from tests.programs import installed, must

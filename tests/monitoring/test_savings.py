@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from autoscaler.api.slot import Pricing, SlotStatus
 from autoscaler.policy.savings import saved
 from autoscaler.policy.slot_status import slot_status
-from autoscaler.runtime.cluster import Cluster
-from autoscaler.runtime.slot_metrics import SlotCollector
-from tests.unit import make
-from tests.unit.make import after
+from autoscaler.state.cluster import Cluster
+from autoscaler.state.metrics import SlotCollector
+from tests import builders
+from tests.builders import after
 
 HOUR = 3600
-ON, OFF = make.node(), make.node("Unknown")
+ON, OFF = builders.node(), builders.node("Unknown")
 
 
 def priced(slot, rate, watts=None):
@@ -22,14 +22,14 @@ def priced(slot, rate, watts=None):
 
 def seen(slot, seconds, node, *claims):
     """The slot after a pass, as the API server would hand it back."""
-    status = slot_status(make.view(slot, *claims, node=node), after(seconds))
+    status = slot_status(builders.view(slot, *claims, node=node), after(seconds))
     stored = json.dumps(status.dump(), allow_nan=False)
     return slot.but(status=SlotStatus.model_validate_json(stored))
 
 
 @pytest.fixture
 def sleeper():
-    return seen(priced(make.slot(), 0.5, watts=200), 0, OFF)
+    return seen(priced(builders.slot(), 0.5, watts=200), 0, OFF)
 
 
 def test_the_running_sleep_counts_without_a_write(sleeper):
@@ -45,7 +45,7 @@ def test_sleeps_add_up_and_the_time_between_them_does_not(sleeper):
 
 
 def test_a_sleep_ends_when_the_machine_is_asked_for(sleeper):
-    booting = seen(sleeper, HOUR, OFF, make.claim(phase="booting"))
+    booting = seen(sleeper, HOUR, OFF, builders.claim(phase="booting"))
     assert saved(booting, after(2 * HOUR)).hours == 1
 
 
@@ -57,13 +57,15 @@ def test_a_change_of_price_leaves_the_past_alone(sleeper):
 
 @pytest.mark.parametrize("reason", ["MachineGone", "BootTimeout"])
 def test_a_machine_that_is_lost_or_set_aside_saves_nothing(reason):
-    slot = seen(seen(make.slot(), 0, OFF, make.claim(phase="failed", reason=reason)), 10, OFF)
+    slot = seen(
+        seen(builders.slot(), 0, OFF, builders.claim(phase="failed", reason=reason)), 10, OFF
+    )
     assert (slot.status.phase, saved(slot, after(HOUR))) == ("off", (0, 0, 0))
 
 
 @pytest.mark.parametrize("status", [None, {"lastTransitionTime": after(-HOUR)}])
 def test_a_slot_stored_without_savings_starts_when_it_is_first_seen(status):
-    slot = make.slot(status=status)
+    slot = builders.slot(status=status)
     assert saved(slot, after(HOUR)) == (0, 0, 0)
     assert saved(seen(slot, HOUR, OFF), after(3 * HOUR)) == (2, 0, 2)
 
@@ -74,13 +76,13 @@ def test_a_clock_that_is_behind_counts_no_time_backwards_or_twice(sleeper):
 
 
 def test_an_absurd_rate_still_gives_a_status_that_can_be_written():
-    slot = seen(priced(make.slot(), 1e308, watts=1e308), 0, OFF)
+    slot = seen(priced(builders.slot(), 1e308, watts=1e308), 0, OFF)
     assert seen(slot, 10 * HOUR, ON).status.savings.hours == 10
 
 
 @given(st.lists(st.tuples(st.floats(0, HOUR), st.booleans(), st.sampled_from([0, 0.04, 3]))))
 def test_no_pass_changes_the_totals_of_its_own_moment(steps):
-    slot, now = make.slot(), 0
+    slot, now = builders.slot(), 0
     for wait, on, rate in steps:
         earlier = saved(slot, after(now))
         now += wait

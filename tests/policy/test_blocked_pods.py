@@ -3,9 +3,9 @@
 import pytest
 
 from autoscaler.api.core import Pod, PodEvent
-from autoscaler.policy import jobs, pod_events
-from tests.unit.make import NOW, after
-from tests.unit.test_power_runs import job, run
+from autoscaler.policy import pod_events, power_jobs
+from tests.builders import NOW, after
+from tests.policy.test_power_jobs import job, run
 
 PULL = "ErrImagePull: not found"
 UNKNOWN = {"terminated": {"reason": "ContainerStatusUnknown", "exitCode": 137, "message": "lost"}}
@@ -36,14 +36,14 @@ def events(*rows, container="power", pod_name="j-abcde"):
 
 
 def test_a_pod_that_is_deleted_while_stuck_never_started_and_its_cause_is_kept():
-    assert jobs.pending_cause(pod("Pending", CREATING), before=PULL) == PULL
-    assert jobs.pending_cause(pod("Pending", CREATING, deleting=False), before=PULL) is None
+    assert power_jobs.pending_cause(pod("Pending", CREATING), before=PULL) == PULL
+    assert power_jobs.pending_cause(pod("Pending", CREATING, deleting=False), before=PULL) is None
     ended = [pod("Failed", UNKNOWN)]
-    seen = jobs.observe(run("Waiting", obstacle=PULL), job(), ended, NOW)
+    seen = power_jobs.observe(run("Waiting", obstacle=PULL), job(), ended, NOW)
     assert (seen.state, seen.exit_code, seen.obstacle) == ("NeverStarted", None, PULL)
-    unseen = jobs.observe(run("Waiting"), job(), ended, NOW, events(MOUNT))
+    unseen = power_jobs.observe(run("Waiting"), job(), ended, NOW, events(MOUNT))
     assert (unseen.state, unseen.obstacle) == ("NeverStarted", "FailedMount: no secret")
-    assert jobs.termination_message(ended[0]) is None
+    assert power_jobs.termination_message(ended[0]) is None
 
 
 @pytest.mark.parametrize("withdrawn", [None, True])
@@ -61,14 +61,14 @@ def test_a_pod_that_is_deleted_while_stuck_never_started_and_its_cause_is_kept()
 )
 def test_any_trace_of_a_container_forbids_a_second_run(before, pods, rows, withdrawn):
     stuck = run(before, obstacle=PULL, withdrawn=withdrawn)
-    seen = jobs.observe(stuck, job("Failed", "DeadlineExceeded"), pods, NOW, events(*rows))
+    seen = power_jobs.observe(stuck, job("Failed", "DeadlineExceeded"), pods, NOW, events(*rows))
     assert seen.state == "Failed"
 
 
 def test_a_stuck_pod_that_someone_deleted_never_started_only_if_its_events_agree():
     def state(seen_events):
         failed = job("Failed", "BackoffLimitExceeded")
-        return jobs.observe(run("Waiting", obstacle=PULL), failed, [], NOW, seen_events).state
+        return power_jobs.observe(run("Waiting", obstacle=PULL), failed, [], NOW, seen_events).state
 
     assert state(events(MOUNT)) == "NeverStarted"
     assert state(events(STARTED, MOUNT, container="injected")) == "NeverStarted"
@@ -81,7 +81,9 @@ def test_the_runtime_and_the_kubelet_are_quoted_when_they_refuse_a_pod():
     rejected = refused.but(
         status=refused.status.but(container_statuses=(), reason="OutOfcpu", message="it has 1")
     )
-    causes = [jobs.observe(run("Waiting"), job(), [p], NOW).obstacle for p in (refused, rejected)]
+    causes = [
+        power_jobs.observe(run("Waiting"), job(), [p], NOW).obstacle for p in (refused, rejected)
+    ]
     assert causes == ["StartError: no such file", "OutOfcpu: it has 1"]
 
 
@@ -105,13 +107,15 @@ def sandbox(digit, prefix=""):
     ],
 )
 def test_a_warning_explains_a_container_that_is_still_being_created(rows, cause):
-    assert jobs.pending_cause(pod("Pending", CREATING, deleting=False), events(*rows)) == cause
+    assert (
+        power_jobs.pending_cause(pod("Pending", CREATING, deleting=False), events(*rows)) == cause
+    )
 
 
 def test_the_back_off_between_two_pulls_is_no_new_cause():
     pause = pod("Pending", {"waiting": {"reason": "ImagePullBackOff"}}, deleting=False)
-    assert jobs.pending_cause(pause, before=PULL) == PULL
-    assert jobs.pending_cause(pause) == "ImagePullBackOff"
+    assert power_jobs.pending_cause(pause, before=PULL) == PULL
+    assert power_jobs.pending_cause(pause) == "ImagePullBackOff"
 
 
 @pytest.mark.parametrize(("name", "prefix"), [("j", "j-"), ("j" * 62, "j" * 58)])

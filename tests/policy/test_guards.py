@@ -7,12 +7,12 @@ from autoscaler.api.config import Guard
 from autoscaler.api.core import Pod
 from autoscaler.api.neighbours import DaemonSet
 from autoscaler.policy import guards
-from tests.unit import make
-from tests.unit.make import NOW, after
+from tests import builders
+from tests.builders import NOW, after
 
 
 def reasons(at=NOW, **facts):
-    return [hold.reason for hold in guards.holds(guards.Facts("w1", **facts), set(Guard), at)]
+    return [hold.reason for hold in guards.guard_holds(guards.Facts("w1", **facts), set(Guard), at)]
 
 
 def pod(name="p", phase="Running", **labels):
@@ -24,12 +24,18 @@ def pod(name="p", phase="Running", **labels):
 @pytest.mark.parametrize(
     ("facts", "expected"),
     [
-        ({"node": make.node(taints=[make.taint(keys.LEGACY_CONTROL_PLANE)])}, ["ControlPlane"]),
-        ({"node": make.node(labels={"node-role.kubernetes.io/etcd": "true"})}, ["ControlPlane"]),
+        (
+            {"node": builders.node(taints=[builders.taint(keys.LEGACY_CONTROL_PLANE)])},
+            ["ControlPlane"],
+        ),
+        (
+            {"node": builders.node(labels={"node-role.kubernetes.io/etcd": "true"})},
+            ["ControlPlane"],
+        ),
         ({"own_host": "w1"}, ["HostsOperator"]),
         ({"own_host": "W1.homelab.local"}, ["HostsOperator"]),
         (
-            {"own_host": "nas", "node": make.node(labels={keys.HOSTNAME: "nas.lan"})},
+            {"own_host": "nas", "node": builders.node(labels={keys.HOSTNAME: "nas.lan"})},
             ["HostsOperator"],
         ),
         ({"own_host": "w10"}, []),
@@ -76,8 +82,8 @@ def test_kureds_lock(value, expected):
 )
 def test_an_override_lifts_only_the_guards_that_it_names(override, left):
     facts = guards.Facts("w1", own_host="w1", unreadable={Guard.KURED: "forbidden"})
-    claim = make.claim().with_metadata(annotations={keys.OVERRIDE_GUARDS: override})
-    assert len(guards.in_force(guards.holds(facts, set(Guard), NOW), claim)) == left
+    claim = builders.claim().with_metadata(annotations={keys.OVERRIDE_GUARDS: override})
+    assert len(guards.in_force(guards.guard_holds(facts, set(Guard), NOW), claim)) == left
 
 
 @pytest.mark.parametrize(
@@ -91,7 +97,7 @@ def test_an_override_lifts_only_the_guards_that_it_names(override, left):
     ],
 )
 def test_storage_is_woken_again_only_if_nobody_wanted_it_off(last, owed):
-    slot = make.slot(status={"lastClaim": {"name": "w1-1", "phase": "failed", **last}})
-    holds = guards.holds(guards.Facts("w1", pods=[pod(app="rook-ceph-mon")]), set(Guard), NOW)
-    assert make.view(slot, holds=holds).owed_a_wake is owed
-    assert not make.view(slot).owed_a_wake
+    slot = builders.slot(status={"lastClaim": {"name": "w1-1", "phase": "failed", **last}})
+    holds = guards.guard_holds(guards.Facts("w1", pods=[pod(app="rook-ceph-mon")]), set(Guard), NOW)
+    assert builders.view(slot, guard_holds=holds).owed_a_wake is owed
+    assert not builders.view(slot).owed_a_wake

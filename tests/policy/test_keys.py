@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autoscaler.api import keys
-from autoscaler.policy import declared
-from autoscaler.policy.reserved import OWNERS, Field, owner_of
-from tests.unit import make
+from autoscaler.policy import node_metadata
+from autoscaler.policy.reserved_keys import OWNERS, Field, owner_of
+from tests import builders
 from webhooks import declarations, rules
 from webhooks.powerpods import has_password
 
@@ -28,14 +28,14 @@ key = st.sampled_from(["a", "b", keys.ZONE, *(f"{prefix}/a" for prefix in PREFIX
 mapping = st.dictionaries(key, st.sampled_from(["", "1", "2"]), max_size=6)
 taint_key = st.sampled_from(["a", "b", "cni", keys.TO_BE_DELETED, keys.NOT_READY])
 taint = st.builds(
-    make.taint,
+    builders.taint,
     taint_key,
     st.sampled_from(["NoSchedule", "NoExecute"]),
     value=st.sampled_from([None, "1"]),
 )
 taints = st.lists(taint, max_size=4, unique_by=lambda found: (found["key"], found["effect"]))
 declaration = st.builds(
-    lambda **spec: declared.Declaration.of(make.slot(**spec).spec, ["cni"]),
+    lambda **spec: node_metadata.Declaration.of(builders.slot(**spec).spec, ["cni"]),
     nodeLabels=mapping,
     nodeAnnotations=mapping,
     nodeTaints=taints,
@@ -59,20 +59,22 @@ def contents(node):
 
 def wanted(declaration):
     taints = [found.dump() for found in declaration.taints]
-    return contents(make.node("True", declaration.labels, declaration.annotations, taints=taints))
+    return contents(
+        builders.node("True", declaration.labels, declaration.annotations, taints=taints)
+    )
 
 
 @given(mapping, mapping, taints, st.lists(declaration, min_size=1, max_size=4))
 def test_the_plan_converges_and_touches_only_its_own_keys(labels, annotations, taints, edits):
-    node = make.node("True", labels, annotations, taints=taints)
+    node = builders.node("True", labels, annotations, taints=taints)
     theirs = contents(node)
     for edit in edits:
-        plan = declared.plan(node, edit)
+        plan = node_metadata.plan(node, edit)
         assert bool(plan.summary) == (contents(plan.node) != contents(node))
         node = plan.node
         theirs = {k: v for k, v in theirs.items() if k not in wanted(edit)}
         assert contents(node) == theirs | wanted(edit)
-        assert declared.plan(node, edit) == declared.Plan(node, "")
+        assert node_metadata.plan(node, edit) == node_metadata.Plan(node, "")
 
 
 @given(mapping, mapping, taints, forged_records, declaration)
@@ -90,20 +92,20 @@ def test_no_record_and_no_declaration_changes_a_reserved_key(
             [found for found in node.spec.taints if found.key not in ("a", "b")],
         )
 
-    node = make.node("True", labels, annotations | forged, taints=taints)
-    assert reserved(declared.plan(node, edit).node) == reserved(node)
+    node = builders.node("True", labels, annotations | forged, taints=taints)
+    assert reserved(node_metadata.plan(node, edit).node) == reserved(node)
 
 
 @given(mapping, mapping)
 def test_admission_refuses_exactly_the_keys_that_the_controller_skips(labels, annotations):
-    slot = make.slot(nodeLabels=labels, nodeAnnotations=annotations)
+    slot = builders.slot(nodeLabels=labels, nodeAnnotations=annotations)
     refused = {finding.path[-1] for finding in rules.alone(slot.manifest())}
-    assert refused == declared.Declaration.of(slot.spec, ()).skipped_keys
+    assert refused == node_metadata.Declaration.of(slot.spec, ()).skipped_keys
 
 
 @given(mapping, mapping)
 def test_an_update_is_refused_only_for_the_faults_that_it_adds(old, new):
-    before, after = (make.slot(nodeLabels=labels).manifest() for labels in (old, new))
+    before, after = (builders.slot(nodeLabels=labels).manifest() for labels in (old, new))
     refused = {f.path[-1] for f in rules.added(rules.alone(after), before) if not f.warning}
     assert refused == {k for k in new if k not in old and owner_of(Field.LABELS, k)}
 

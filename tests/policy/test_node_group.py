@@ -1,18 +1,18 @@
 import pytest
 
 from autoscaler.api.claim import Claim
-from autoscaler.policy import claims, marks, prices
-from autoscaler.policy.pool import Pool
-from autoscaler.runtime.pools import Pools
-from tests.unit import make
-from tests.unit.make import NOW, after, claim, slot, view
+from autoscaler.policy import claims, node_marks, prices
+from autoscaler.policy.node_group import NodeGroup
+from autoscaler.state.group_cache import NodeGroupCache
+from tests import builders
+from tests.builders import NOW, after, claim, slot, view
 
 BOUGHT = "NodeGroupIncreaseSize"
-OFF = make.node("Unknown")
+OFF = builders.node("Unknown")
 
 
 def pool(*members, **spec):
-    return Pool("pool", make.group(**spec), members)
+    return NodeGroup("pool", builders.group(**spec), members)
 
 
 def test_cheapest_first_then_least_recently_used_and_lost_ones_last():
@@ -32,18 +32,18 @@ def test_cheapest_first_then_least_recently_used_and_lost_ones_last():
     ("member", "target", "most"),
     [
         (view(node=OFF), 0, 1),
-        (view(None, claim(), node=make.node()), 1, 1),
+        (view(None, claim(), node=builders.node()), 1, 1),
         (view(None, claim(phase="booting", call=BOUGHT)), 1, 1),
         (view(None, claim(phase="booting")), 0, 1),
         (view(None, claim(deleting=True), node=OFF), 0, 0),
         (view(None, claim(deleting=True), claim("w1-2", "pending"), node=OFF), 0, 0),
         (view(None, claim(phase="failed"), node=OFF), 0, 0),
         (view(None, claim(phase="failed", locks=False), node=OFF), 0, 1),
-        (view(None, claim(deleting=True, reason="Maintenance"), node=make.node()), 1, 1),
-        (view(node=make.node()), 0, 0),
+        (view(None, claim(deleting=True, reason="Maintenance"), node=builders.node()), 1, 1),
+        (view(node=builders.node()), 0, 0),
         (view(slot(status={"phase": "booting"})), 0, 0),
-        (view(node=marks.expect_stop(OFF, NOW)), 0, 0),
-        (view(node=make.node("Unknown", unschedulable=True)), 0, 0),
+        (view(node=node_marks.expect_stop(OFF, NOW)), 0, 0),
+        (view(node=builders.node("Unknown", unschedulable=True)), 0, 0),
         (view(slot(maintenance=True)), 0, 0),
         (view(slot(status={"setAside": {"until": NOW, "generation": 1}})), 0, 0),
     ],
@@ -63,7 +63,7 @@ def test_a_failed_boot_is_forgotten_once_the_slot_has_had_another_claim(latest, 
 def test_a_hold_may_last_for_ever():
     manifest = claim().dump()
     manifest["spec"]["holdUntil"] = "9999-12-31T23:59:59-05:00"
-    assert view(None, Claim.model_validate(manifest)).hold(NOW).reason == "HoldUntil"
+    assert view(None, Claim.model_validate(manifest)).scale_down_blocker(NOW).reason == "HoldUntil"
 
 
 def test_of_two_live_claims_the_one_that_got_further_counts():
@@ -87,20 +87,25 @@ def test_a_pod_is_never_free():
 
 
 def test_a_kept_pool_follows_each_change_and_builds_its_template_only_when_it_must():
-    slots = {name: make.slot(name, nodeLabels={"disk": "ssd"}) for name in ("w1", "w2")}
-    pools = Pools(lambda _: make.group(), lambda _: list(slots.values()), make.view)
+    slots = {name: builders.slot(name, nodeLabels={"disk": "ssd"}) for name in ("w1", "w2")}
+    pools = NodeGroupCache(
+        lambda _: builders.group(), lambda _: list(slots.values()), builders.view
+    )
 
     def change(slot):
         slots[slot.name] = slot
         pools.forget_slot(slot.name)
-        pools.forget_pool("pool")
+        pools.forget_group("pool")
         return pools.get("pool")
 
     first = pools.get("pool")
     assert (pools.get("pool") is first, first.template.labels["disk"]) == (True, "ssd")
-    booting = change(make.slot("w2", {"phase": "booting"}, nodeLabels={"disk": "ssd"}))
+    booting = change(builders.slot("w2", {"phase": "booting"}, nodeLabels={"disk": "ssd"}))
     assert (booting.members[0] is first.members[0], len(booting.free)) == (True, 1)
     assert booting.template is first.template
-    assert "disk" not in change(make.slot("w2", nodeLabels={"disk": "hdd"})).template.labels
+    assert "disk" not in change(builders.slot("w2", nodeLabels={"disk": "hdd"})).template.labels
     seen = {"inventory": {"allocatable": {"cpu": "2"}}}
-    assert change(make.slot("w2", seen, nodeLabels={"disk": "hdd"})).template.capacity["cpu"] == "2"
+    assert (
+        change(builders.slot("w2", seen, nodeLabels={"disk": "hdd"})).template.capacity["cpu"]
+        == "2"
+    )

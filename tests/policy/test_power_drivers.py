@@ -10,10 +10,10 @@ from autoscaler.api.claim import Direction, PowerRun, RunState
 from autoscaler.api.config import Config
 from autoscaler.api.group import GroupSpec
 from autoscaler.api.power import Driver, Outcome
-from autoscaler.policy import drivers
-from autoscaler.policy.shutdown import NotBefore, Verdict, calls_for_cut, judge
-from tests.unit import make
-from tests.unit.make import NOW, after
+from autoscaler.policy import power_drivers
+from autoscaler.policy.power_off import NotBefore, Verdict, calls_for_cut, evaluate_shutdown
+from tests import builders
+from tests.builders import NOW, after
 from webhooks import rules
 
 URL = {"url": "http://plug.example/"}
@@ -25,7 +25,9 @@ CUT = {"allowPowerCut": True}
 
 
 def spec(power, **pods):
-    return make.slot(power=power, **{"startupPodSpec": None, "shutdownPodSpec": None} | pods).spec
+    return builders.slot(
+        power=power, **{"startupPodSpec": None, "shutdownPodSpec": None} | pods
+    ).spec
 
 
 def run(driver="ipmi", outcome=None, code=0, attempt=1, **more):
@@ -47,7 +49,7 @@ def run(driver="ipmi", outcome=None, code=0, attempt=1, **more):
     ],
 )
 def test_each_direction_has_its_own_driver(found, up, down):
-    assert [drivers.chosen(found, direction) for direction in Direction] == [up, down]
+    assert [power_drivers.chosen(found, direction) for direction in Direction] == [up, down]
 
 
 @pytest.mark.parametrize(
@@ -64,12 +66,16 @@ def test_each_direction_has_its_own_driver(found, up, down):
     ],
 )
 def test_only_a_harmless_startup_is_repeated(power, ended, seconds):
-    assert drivers.repeat_after(spec(power), ended) == (seconds and timedelta(seconds=seconds))
+    assert power_drivers.repeat_after(spec(power), ended) == (
+        seconds and timedelta(seconds=seconds)
+    )
 
 
 def test_the_settings_reach_the_driver_through_the_kubelets_expansion():
     power = spec({"ssh": SSH["ssh"] | {"command": "echo $(HOME) $$"}}).power
-    pod = drivers.pod_spec(power, run("ssh"), Direction.SHUTDOWN, timedelta(minutes=3), Config())
+    pod = power_drivers.pod_spec(
+        power, run("ssh"), Direction.SHUTDOWN, timedelta(minutes=3), Config()
+    )
     assert "--force" not in pod.args
     sent = json.loads(pod.args[-1].removeprefix("--spec=").replace("$$", "$"))
     assert sent["ssh"]["command"] == "echo $(HOME) $$"
@@ -91,7 +97,10 @@ def test_the_settings_reach_the_driver_through_the_kubelets_expansion():
 )
 def test_the_hardware_and_the_kubelet_must_agree(ended, silent, seconds, expected):
     settings = GroupSpec(shutdown_timeout="5s")
-    assert judge(ended, NOW, NOW if silent else None, "now", settings, after(seconds)) == expected
+    assert (
+        evaluate_shutdown(ended, NOW, NOW if silent else None, "now", settings, after(seconds))
+        == expected
+    )
 
 
 def test_no_cut_without_permission_after_a_veto_or_twice():
@@ -135,7 +144,7 @@ def test_no_cut_without_permission_after_a_veto_or_twice():
     ],
 )
 def test_admission_names_what_is_missing_or_idle(power, path, warning):
-    manifest = make.slot().but(spec=spec(power)).manifest()
+    manifest = builders.slot().but(spec=spec(power)).manifest()
     (finding,) = rules.alone(manifest)
     assert (".".join(finding.path), finding.warning) == (path, warning)
     assert "s3cret" not in repr(finding)

@@ -7,10 +7,10 @@ from autoscaler.api.claim import Direction, PowerRun
 from autoscaler.api.core import Job, Pod
 from autoscaler.api.group import GroupSpec
 from autoscaler.api.scalars import LABEL_VALUE
-from autoscaler.policy import jobs
-from autoscaler.policy.shutdown import NotBefore, Verdict, judge
-from tests.unit import make
-from tests.unit.make import NOW, after
+from autoscaler.policy import power_jobs
+from autoscaler.policy.power_off import NotBefore, Verdict, evaluate_shutdown
+from tests import builders
+from tests.builders import NOW, after
 
 
 def run(state, attempt=1, **more):
@@ -66,7 +66,7 @@ def pod(phase, **state):
     ],
 )
 def test_what_a_job_and_its_pod_say(before, found, pods, state, code):
-    seen = jobs.observe(run(before), found, pods, NOW)
+    seen = power_jobs.observe(run(before), found, pods, NOW)
     assert (seen.state, seen.exit_code) == (state, code)
     assert bool(seen.ended_at) == (state not in ("Requested", "Waiting", "Running"))
 
@@ -74,10 +74,11 @@ def test_what_a_job_and_its_pod_say(before, found, pods, state, code):
 def test_a_pod_that_is_gone_never_started_only_if_we_saw_it_blocked_or_withdrew_it():
     timed_out = job("Failed", "DeadlineExceeded")
     assert (
-        jobs.observe(run("Waiting", obstacle="no node"), timed_out, [], NOW).state == "NeverStarted"
+        power_jobs.observe(run("Waiting", obstacle="no node"), timed_out, [], NOW).state
+        == "NeverStarted"
     )
-    assert jobs.observe(run("Waiting", withdrawn=True), None, [], NOW).state == "NeverStarted"
-    assert jobs.observe(run("Running", withdrawn=True), None, [], NOW).state == "Vanished"
+    assert power_jobs.observe(run("Waiting", withdrawn=True), None, [], NOW).state == "NeverStarted"
+    assert power_jobs.observe(run("Running", withdrawn=True), None, [], NOW).state == "Vanished"
 
 
 @pytest.mark.parametrize(
@@ -104,12 +105,16 @@ def test_a_pod_that_is_gone_never_started_only_if_we_saw_it_blocked_or_withdrew_
 )
 def test_whether_a_machine_is_off(ended, silent_at, seconds, expected):
     silent_since = None if silent_at is None else after(silent_at)
-    assert judge(ended, NOW, silent_since, "now", GroupSpec(), after(seconds)) == expected
+    assert (
+        evaluate_shutdown(ended, NOW, silent_since, "now", GroupSpec(), after(seconds)) == expected
+    )
 
 
 def test_long_claim_names_give_valid_and_distinct_job_names():
     stem = "a" * 43 + "." + "b" * 200
-    names = {jobs.new_run(make.claim(f"{stem}-{n}"), Direction.SHUTDOWN).job for n in (1, 2)}
+    names = {
+        power_jobs.new_run(builders.claim(f"{stem}-{n}"), Direction.SHUTDOWN).job for n in (1, 2)
+    }
     assert len(names) == 2
     assert all(
         len(name) <= 63 and re.match(LABEL_VALUE, name) and ".-" not in name for name in names
@@ -128,8 +133,10 @@ def test_both_forms_of_volume_and_both_levels_of_security_reach_the_pod():
         ],
         "volumeMounts": [{"name": "b", "mountPath": "/b"}],
     }
-    slot = make.slot(startupPodSpec=spec)
-    manifest = jobs.manifest(slot, make.claim(), Direction.STARTUP, "j", timedelta(minutes=1))
+    slot = builders.slot(startupPodSpec=spec)
+    manifest = power_jobs.manifest(
+        slot, builders.claim(), Direction.STARTUP, "j", timedelta(minutes=1)
+    )
     pod = manifest["spec"]["template"]["spec"]
     (container,) = pod["containers"]
     assert pod["volumes"] == [{"name": "a", "configMap": {"name": "script"}}, spec["volumes"][1]]

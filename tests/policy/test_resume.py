@@ -4,10 +4,10 @@ import pytest
 
 from autoscaler.api import keys
 from autoscaler.api.core import PluginKind, Pod
-from autoscaler.policy import gate, marks, resume
+from autoscaler.policy import node_marks, readiness_gate, resume
 from autoscaler.policy.slot_status import slot_status
-from tests.unit import make
-from tests.unit.make import NOW, after
+from tests import builders
+from tests.builders import NOW, after
 
 GPU = {"nvidia.com/gpu": "1"}
 REGISTRY = "/var/lib/kubelet/plugins_registry"
@@ -27,22 +27,24 @@ def pod(name, ready=True, path="/var/lib/kubelet/device-plugins", owner="DaemonS
 
 def slot(plugins, allocatable=GPU, **spec):
     inventory = {"allocatable": allocatable, "devicePlugins": plugins}
-    return make.slot(status={"inventory": inventory}, **spec)
+    return builders.slot(status={"inventory": inventory}, **spec)
 
 
 def woken(boot="one", ready="True"):
-    parked = marks.park(make.node("Unknown", allocatable=GPU), False, empty=True, now=NOW)
-    return marks.rouse(
-        parked.but(status=make.node(ready, allocatable=GPU, boot=boot).status), False
+    parked = node_marks.park(builders.node("Unknown", allocatable=GPU), False, empty=True, now=NOW)
+    return node_marks.allow_daemonsets(
+        parked.but(status=builders.node(ready, allocatable=GPU, boot=boot).status), False
     )
 
 
 def wait(of, node, pods, seconds):
     """What the gate waits for, this long after a first look at the same things."""
-    view = make.view(of, node=node, plugin_pods=tuple(pods))
+    view = builders.view(of, node=node, plugin_pods=tuple(pods))
     ready_at = resume.plugins_ready_at(view, node, None, NOW)
     ready_at = resume.plugins_ready_at(view, node, ready_at, after(seconds))
-    why = gate.blocker(view, node, stale=resume.blocker(view, node, ready_at, after(seconds)))
+    why = readiness_gate.blocker(
+        view, node, stale=resume.blocker(view, node, ready_at, after(seconds))
+    )
     return why and why.message.partition("; waiting ")[2]
 
 
@@ -95,7 +97,7 @@ def test_the_count_is_believed_once_the_kubelet_has_had_time_to_report(remembere
 
 def test_that_time_begins_anew_after_the_plugin_or_the_node_was_unready():
     for node, plugin in ((woken(), pod("a", ready=False)), (woken(ready="False"), pod("a"))):
-        view = make.view(slot(["ns/a"]), plugin_pods=(plugin,))
+        view = builders.view(slot(["ns/a"]), plugin_pods=(plugin,))
         assert resume.plugins_ready_at(view, node, NOW, after(60)) is None
 
 
@@ -103,7 +105,12 @@ def test_that_time_begins_anew_after_the_plugin_or_the_node_was_unready():
     ("of", "node"),
     [
         (slot(["ns/a"]), woken(boot="two")),
-        (slot(["ns/a"]), marks.rouse(marks.retire(make.node(allocatable=GPU), False, NOW), False)),
+        (
+            slot(["ns/a"]),
+            node_marks.allow_daemonsets(
+                node_marks.taint_for_deletion(builders.node(allocatable=GPU), False, NOW), False
+            ),
+        ),
         (slot([]), woken()),
         (slot(None, allocatable={"cpu": "4"}), woken()),
         (slot(["ns/a"], nodeCapacity={"nvidia.com/gpu": "0"}), woken()),
@@ -116,17 +123,17 @@ def test_nothing_is_waited_for_where_no_count_can_be_stale(of, node):
 
 def test_plugins_are_learned_in_service_and_kept_through_sleep():
     def learned(of, node, *pods):
-        view = make.view(of, node=node, plugin_pods=pods)
+        view = builders.view(of, node=node, plugin_pods=pods)
         return slot_status(view, NOW).inventory.device_plugins
 
-    serving = make.node(allocatable=GPU)
+    serving = builders.node(allocatable=GPU)
     assert learned(slot(["ns/old"]), serving, pod("b"), pod("a")) == ("ns/a", "ns/b")
     assert learned(slot(None), serving, pod("csi", path=REGISTRY)) == ()
     assert learned(slot(["ns/a"]), woken()) == ("ns/a",)
-    assert learned(make.slot(), make.node("Unknown", allocatable=GPU)) is None
-    assert learned(make.slot(), make.node(), pod("a")) is None
+    assert learned(builders.slot(), builders.node("Unknown", allocatable=GPU)) is None
+    assert learned(builders.slot(), builders.node(), pod("a")) is None
 
 
 def test_the_record_of_the_parked_boot_goes_when_the_gate_opens():
-    assert marks.is_parked_boot(woken())
-    assert not marks.unpark(woken()).annotations
+    assert node_marks.is_parked_boot(woken())
+    assert not node_marks.unpark(woken()).annotations

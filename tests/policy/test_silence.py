@@ -7,22 +7,23 @@ from pydantic import ValidationError
 
 from autoscaler.api import keys
 from autoscaler.api.config import Config
-from autoscaler.policy import explain, silence
-from autoscaler.policy.fit import Demand
+from autoscaler.console import explain
+from autoscaler.policy import silence
 from autoscaler.policy.group_status import group_status
-from autoscaler.policy.pool import Pool
-from tests.unit import make
-from tests.unit.make import NOW
+from autoscaler.policy.node_group import NodeGroup
+from autoscaler.waker.policy.fit import PodRequirements
+from tests import builders
+from tests.builders import NOW
 
 GRACE = timedelta(minutes=2)
 
 
 def pool(silent, **status):
-    group = make.group()
+    group = builders.group()
     why = silence.condition(group, silent, GRACE)
-    group = group.but(status=group_status(group, Pool("pool", group, ()), (), None, NOW, why))
-    slot = make.slot(status=status or None, nodeCapacity={"cpu": "4", "memory": "8Gi"})
-    return Pool("pool", group, (make.view(slot, group=group),))
+    group = group.but(status=group_status(group, NodeGroup("pool", group, ()), (), None, NOW, why))
+    slot = builders.slot(status=status or None, nodeCapacity={"cpu": "4", "memory": "8Gi"})
+    return NodeGroup("pool", group, (builders.view(slot, group=group),))
 
 
 @pytest.mark.parametrize(
@@ -51,13 +52,13 @@ def test_without_a_verdict_the_condition_stays_as_it_is(before):
 
 @pytest.mark.parametrize("silent", [True, False])
 def test_why_promises_a_pod_no_wake_while_it_is_silent(silent):
-    answer = explain.pod(Demand(make.pending()), [pool(silent)], NOW)
+    answer = explain.pod(PodRequirements(builders.pending()), [pool(silent)], NOW)
     assert ("can wake" in answer.summary, answer.groups[0].can_take) == (not silent, not silent)
     assert any("AutoscalerSilent" in reason for reason in answer.reasons) == silent
 
 
 def test_a_pod_that_names_its_machine_needs_no_cluster_autoscaler():
-    demand = Demand(make.pending(nodeSelector={keys.NODE_SLOT: "w1"}))
+    demand = PodRequirements(builders.pending(nodeSelector={keys.NODE_SLOT: "w1"}))
     answer = explain.pod(demand, [pool(True)], NOW)
     assert "about to wake" in answer.summary
     assert answer == explain.pod(demand, [pool(False)], NOW)

@@ -3,20 +3,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autoscaler.api import keys
-from autoscaler.policy import inventory, marks
+from autoscaler.policy import inventory, node_marks
 from autoscaler.policy.template import build_template
-from tests.unit import make
-from tests.unit.make import NOW, taint
+from tests import builders
+from tests.builders import NOW, taint
 
 GPU = "nvidia.com/gpu"
 
 
 def template(*specs):
     slots = [
-        make.slot(f"w{n}", {"inventory": spec.pop("inventory", None)}, **spec)
+        builders.slot(f"w{n}", {"inventory": spec.pop("inventory", None)}, **spec)
         for n, spec in enumerate(map(dict, specs), 1)
     ]
-    return build_template("pool", [make.view(slot) for slot in slots])
+    return build_template("pool", [builders.view(slot) for slot in slots])
 
 
 def seen(labels=None, taints=(), **allocatable):
@@ -82,14 +82,14 @@ def test_a_key_is_in_the_template_exactly_if_every_slot_guarantees_it(declaratio
 
 
 def test_the_first_inventory_is_taken_as_the_node_stands_without_what_is_passing():
-    node = make.node(
+    node = builders.node(
         "Unknown",
         labels={"disk": "ssd", "rack": "a", keys.HOSTNAME: "w1"},
         annotations={keys.APPLIED_LABELS: "rack"},
         taints=[taint("mine"), taint("cni"), taint(keys.UNREACHABLE)],
     )
-    parked = marks.identify(marks.park(node, False, True, NOW), make.slot())
-    learned = inventory.learn(make.slot(), parked, readiness_taints=["cni"])
+    parked = node_marks.identify(node_marks.park(node, False, True, NOW), builders.slot())
+    learned = inventory.learn(builders.slot(), parked, readiness_taints=["cni"])
     assert (learned.labels, [found.key for found in learned.taints]) == ({"disk": "ssd"}, ["mine"])
 
 
@@ -103,11 +103,14 @@ def test_the_first_inventory_is_taken_as_the_node_stands_without_what_is_passing
     ],
 )
 def test_only_a_node_in_service_teaches_and_devices_never_fall(state, cpu):
-    slot = make.slot(status=seen(cpu="4", **{GPU: "2"}))
-    learned = inventory.learn(slot, make.node(allocatable={"cpu": "2", GPU: "0"}, **state), ())
+    slot = builders.slot(status=seen(cpu="4", **{GPU: "2"}))
+    learned = inventory.learn(slot, builders.node(allocatable={"cpu": "2", GPU: "0"}, **state), ())
     assert learned.allocatable == {"cpu": cpu, GPU: "2"}
 
 
 @pytest.mark.parametrize(("declared", "off"), [("4200m", False), ("4201m", True), ("3799m", True)])
 def test_a_declared_capacity_may_be_five_percent_off(declared, off):
-    assert bool(inventory.mismatches(make.slot(nodeCapacity={"cpu": declared}), make.node())) is off
+    assert (
+        bool(inventory.mismatches(builders.slot(nodeCapacity={"cpu": declared}), builders.node()))
+        is off
+    )

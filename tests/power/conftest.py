@@ -12,8 +12,8 @@ from click.testing import CliRunner
 
 from autoscaler.api.power import Report
 from autoscaler.cli.power import power as command
-from autoscaler.power import patience, switch
-from tests.drivers.servers import PASSWORD, Server
+from autoscaler.power import actions, retry
+from tests.power.servers import PASSWORD, Server
 
 WORKED = {"SwitchedOn", "AlreadyOn", "Sent", "Off", "StillOn"}
 
@@ -77,10 +77,10 @@ class Pod:
 
 @pytest.fixture
 def power(tmp_path, monkeypatch):
-    monkeypatch.setattr(patience, "RETRY_PAUSES", (0.01, 0.01))
-    monkeypatch.setattr(switch, "POLL", 0.01)
-    monkeypatch.setattr(switch, "READ_BACK", 0.3)
-    monkeypatch.setattr(switch, "TRANSITION", 0.5)
+    monkeypatch.setattr(retry, "RETRY_PAUSES", (0.01, 0.01))
+    monkeypatch.setattr(actions, "POLL", 0.01)
+    monkeypatch.setattr(actions, "READ_BACK", 0.3)
+    monkeypatch.setattr(actions, "TRANSITION", 0.5)
     return Pod(tmp_path)
 
 

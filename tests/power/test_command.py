@@ -9,9 +9,9 @@ from click.testing import CliRunner
 from autoscaler.api import power as api
 from autoscaler.cli.power import power as command
 from autoscaler.lab import HOST
-from autoscaler.power import pod, switch
+from autoscaler.power import actions, main
 from tests import programs
-from tests.bench import ROOT
+from tests.harness import ROOT
 
 WAKE = {"mac": "02:00:5E:10:00:0a", "address": HOST}
 IPMI = {"host": HOST, "username": "admin", "secretName": "bmc"}
@@ -82,7 +82,7 @@ def test_a_key_that_is_not_text_is_named(power):
 
 
 def test_a_missing_library_names_its_extra(power, monkeypatch):
-    monkeypatch.delitem(sys.modules, "autoscaler.power.ssh", raising=False)
+    monkeypatch.delitem(sys.modules, "autoscaler.power.drivers.ssh", raising=False)
     monkeypatch.setitem(sys.modules, "paramiko", None)
     result = power("off", {"ssh": IPMI | {"hostKey": "x", "command": "true"}})
     assert (result.outcome, "`drivers` extra" in result.message) == ("Misconfigured", True)
@@ -92,8 +92,8 @@ def test_an_unforeseen_error_is_reported_without_its_text(monkeypatch):
     def fail(_):
         raise KeyError("hunter2")
 
-    monkeypatch.setattr(switch, "status", fail)
-    report = pod.run("status", f"wakeOnLan: {WAKE}", None, None, force=False)
+    monkeypatch.setattr(actions, "status", fail)
+    report = main.run("status", f"wakeOnLan: {WAKE}", None, None, force=False)
     assert report.outcome == "Refused"
     assert ("KeyError" in report.message, "hunter2" in report.message) == (True, False)
 

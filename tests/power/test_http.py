@@ -10,8 +10,8 @@ import requests.adapters
 import trustme
 
 from autoscaler.lab import HOST
-from autoscaler.power import patience
-from tests.drivers.servers import BASIC, DROP, PASSWORD, free_port
+from autoscaler.power import retry
+from tests.power.servers import BASIC, DROP, PASSWORD, free_port
 
 
 def fine(_):
@@ -179,7 +179,7 @@ def test_an_answer_is_bounded_in_size_and_in_time(power, serve, monkeypatch):
     endless = serve(lambda _: (200, itertools.repeat("0" * 4096)))
     assert "more than 1 MiB" in power("status", switch(endless.url)).message
 
-    monkeypatch.setattr(patience, "EXCHANGE_TIMEOUT", 0.2)
+    monkeypatch.setattr(retry, "EXCHANGE_TIMEOUT", 0.2)
     trickle = serve(lambda _: (200, (time.sleep(0.05) or " " for _ in range(40))))
     result = power("on", startup(trickle.url))
     assert (result.outcome, len(trickle.seen)) == ("Unreachable", 1)

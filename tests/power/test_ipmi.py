@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from autoscaler.lab import HOST, bmc, until
-from autoscaler.power import patience
+from autoscaler.power import retry
 from tests import programs
-from tests.drivers.servers import free_port, running
+from tests.power.servers import free_port, running
 
 SHA1, SHA256 = 1, 3  # the hashes of cipher suites 3 and 17
 RAKP1 = 0x12
@@ -89,7 +89,7 @@ def test_each_fault_of_a_login_has_its_own_message(power, simulator):
 
 
 def test_a_silent_bmc_is_unreachable(power, monkeypatch):
-    monkeypatch.setattr(patience, "RETRY_WINDOW", 0)
+    monkeypatch.setattr(retry, "RETRY_WINDOW", 0)
     with socket.socket(type=socket.SOCK_DGRAM) as silent:
         silent.bind((HOST, 0))
         result = power("on", spec(silent.getsockname()[1]))

@@ -9,7 +9,7 @@ import pytest
 import trustme
 
 from autoscaler.lab import HOST, until
-from tests.drivers.servers import BASIC, DROP, PASSWORD, free_port, listening, running
+from tests.power.servers import BASIC, DROP, PASSWORD, free_port, listening, running
 
 SYSTEMS = "/redfish/v1/Systems"
 SESSIONS = "/redfish/v1/Sessions"

@@ -11,8 +11,8 @@ import yaml
 
 from autoscaler.api.power import Power
 from autoscaler.lab import HOST
-from tests.bench import ROOT
-from tests.drivers.servers import PASSWORD
+from tests.harness import ROOT
+from tests.power.servers import PASSWORD
 
 SLOTS = {
     file.stem: yaml.safe_load(file.read_text())

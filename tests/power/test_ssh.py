@@ -13,9 +13,10 @@ from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
 from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat, PublicFormat
 
 from autoscaler.lab import HOST, until
-from autoscaler.power import patience, ssh
+from autoscaler.power import retry
+from autoscaler.power.drivers import ssh
 from tests import programs
-from tests.drivers.servers import PASSWORD, free_port, listening, running
+from tests.power.servers import PASSWORD, free_port, listening, running
 
 
 def keys():
@@ -164,7 +165,7 @@ def test_a_command_that_does_not_end_may_still_veto(power, sshd, monkeypatch):
 
 def test_a_connection_that_goes_dead_under_the_command_is_sent(power, sshd, monkeypatch):
     monkeypatch.setattr(ssh, "COMMAND_TIMEOUT", 1)
-    monkeypatch.setattr(patience, "CONNECT_TIMEOUT", 2)
+    monkeypatch.setattr(retry, "CONNECT_TIMEOUT", 2)
     command = "kill -STOP $PPID; sleep 10; kill -CONT $PPID"
     assert power("off", spec(sshd.port, command)).outcome == "Sent"
 

@@ -16,8 +16,8 @@ from autoscaler.lab import manifests
 from autoscaler.lab.kubelet import Hardware
 from autoscaler.provider.generated import externalgrpc_pb2 as pb
 from autoscaler.provider.server import SERVICE
-from tests.bench import DATA
-from tests.parts import script
+from tests.harness import DATA
+from tests.manifests import script
 
 STUCK = {"boots": False}
 

@@ -15,7 +15,15 @@ def main(pytest_arguments):
         code = sandbox.call(directory, [sys.executable, "-m", "tests.real.images"], network=True)
         built = time.monotonic()
         if code == 0:
-            pytest = [sys.executable, "-m", "pytest", "-v", "--tb=short", "--durations=10", "tests/real"]
+            pytest = [
+                sys.executable,
+                "-m",
+                "pytest",
+                "-v",
+                "--tb=short",
+                "--durations=10",
+                "tests/real",
+            ]
             code = sandbox.call(directory, [*pytest, *pytest_arguments], network=False)
     print(f"The build took {built - began:.0f}s, and the tests {time.monotonic() - built:.0f}s.")
     return code

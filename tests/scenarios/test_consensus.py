@@ -5,7 +5,7 @@ import pytest
 from autoscaler.api import keys
 from autoscaler.api.core import Pod
 from autoscaler.lab import manifests
-from tests.parts import affinity
+from tests.manifests import affinity
 
 
 async def test_a_disputed_key_boots_nothing_and_other_pods_still_wake_the_group(lab):

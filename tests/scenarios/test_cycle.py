@@ -9,8 +9,8 @@ from autoscaler.api.group import Group
 from autoscaler.api.slot import Slot
 from autoscaler.lab import manifests, pods
 from autoscaler.lab.kubelet import Hardware
-from tests.bench import DATA, ROOT
-from tests.parts import daemon_set
+from tests.harness import DATA, ROOT
+from tests.manifests import daemon_set
 from tests.programs import installed
 
 SLEEPERS = [f"w{n}" for n in range(1, 6)]

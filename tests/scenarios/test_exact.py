@@ -8,7 +8,7 @@ from autoscaler.api.claim import Claim
 from autoscaler.api.core import Event, Pod
 from autoscaler.api.group import Group
 from autoscaler.lab import manifests
-from tests.parts import affinity, daemon_set, selector
+from tests.manifests import affinity, daemon_set, selector
 
 CHEAP = {"hourlyRate": 0.01, "podRate": 0}
 

@@ -6,8 +6,8 @@ from autoscaler.api.core import Node, Pod
 from autoscaler.api.slot import Slot
 from autoscaler.lab import manifests
 from autoscaler.lab.kubelet import Hardware
+from tests.manifests import script
 from tests.neighbours import install_longhorn, labelled_pod, longhorn
-from tests.parts import script
 
 
 async def test_a_slow_boot_wakes_one_machine_and_git_applied_meanwhile_changes_nothing(lab):

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.bench import ROOT
+from tests.harness import ROOT
 from tests.programs import must, run
 
 

@@ -4,7 +4,7 @@ import json
 import re
 
 from autoscaler.lab import HOST, bmc
-from tests.bench import ROOT
+from tests.harness import ROOT
 from tests.manual import blocks, page, script, shell
 
 

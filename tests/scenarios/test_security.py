@@ -12,7 +12,7 @@ from autoscaler.lab import manifests, standin
 from autoscaler.lab.pki import Authority
 from autoscaler.provider.generated import externalgrpc_pb2 as pb
 from autoscaler.provider.generated.externalgrpc_pb2_grpc import CloudProviderStub
-from tests.parts import script, switch
+from tests.manifests import script, switch
 
 
 async def answers(channel):

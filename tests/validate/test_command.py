@@ -7,8 +7,8 @@ from click.testing import CliRunner
 
 from autoscaler.cli import main
 from benchmarks import objects
-from tests.bench import ROOT
-from tests.forms import CLAIM, FORMS, GROUP, SLOT, slot
+from tests.admission_cases import CLAIM, FORMS, GROUP, SLOT, slot
+from tests.harness import ROOT
 
 
 def validate(*arguments, stdin=None):

@@ -6,21 +6,23 @@ import pytest
 
 from autoscaler.api.dra import ResourceClaim
 from autoscaler.lab.driver import Driver
-from autoscaler.policy.devices.allocator import TOO_HARD, Outcome
-from tests.devices import gear
-from tests.devices.gear import ATTRIBUTE, CAPACITY, GPU, MIG, NIC, NUMA, asking, gpu, wish
-from tests.devices.gear import judge as judge_stock
+from autoscaler.waker.policy.dra.allocator import TOO_HARD, Outcome
+from tests import device_builders
+from tests.device_builders import ATTRIBUTE, CAPACITY, GPU, MIG, NIC, NUMA, asking, gpu, wish
+from tests.device_builders import judge as judge_stock
 
 
 def judge(devices, *wishes, taken=(), **options):
-    return judge_stock(gear.stock(gear.nvidia(*devices), taken=taken), *wishes, **options)
+    return judge_stock(
+        device_builders.stock(device_builders.nvidia(*devices), taken=taken), *wishes, **options
+    )
 
 
 @pytest.mark.parametrize(
     "expression",
     [
         f"{CAPACITY}.memory == quantity('40960Mi') && quantity('1e3') == quantity('1k')",
-        f"!{gear.OVER_40} && sign(quantity('-1m')) == -1 && quantity('-0') == quantity('0')",
+        f"!{device_builders.OVER_40} && sign(quantity('-1m')) == -1 && quantity('-0') == quantity('0')",
         "isQuantity('1.5Gi') && !isQuantity('1.5GB') && !quantity('1500m').isInteger()",
         f"{CAPACITY}.memory.asApproximateFloat() > 1",
         "semver('1.0.0+a') == semver('1.0.0') && semver('1.0.0-9').isLessThan(semver('1.0.0-10'))",
@@ -90,7 +92,10 @@ def test_includes_reads_both_forms(node):
 
 
 def test_a_constraint_spans_drivers_and_needs_backtracking():
-    found = gear.stock(gear.nvidia(gpu(0, numa=0), gpu(1, numa=1)), Driver(NIC, [gear.nic(numa=1)]))
+    found = device_builders.stock(
+        device_builders.nvidia(gpu(0, numa=0), gpu(1, numa=1)),
+        Driver(NIC, [device_builders.nic(numa=1)]),
+    )
     assert judge_stock(found, wish(asking(), asking(of=NIC), same=NUMA)).outcome is Outcome.FITS
     verdict = judge_stock(found, wish(asking(count=2), asking(of=NIC), same=NUMA))
     assert verdict.why == f"no set of its devices meets all requests at once, given one {NUMA}"
@@ -106,11 +111,14 @@ def test_distinct_values_must_all_differ():
 
 
 def test_a_device_in_use_holds_its_counters_and_is_open_only_to_an_administrator():
-    whole, part = gear.drawing(gpu(), "c", units=7), gear.drawing(gear.mig(), "c", units=1)
-    card = gear.nvidia(
-        whole, part, shared_counters=[{"name": "c", "counters": gear.sizes(units=7)}]
+    whole, part = (
+        device_builders.drawing(gpu(), "c", units=7),
+        device_builders.drawing(device_builders.mig(), "c", units=1),
     )
-    verdict = judge_stock(gear.stock(card, taken=["gpu-0"]), wish(asking(of=MIG)))
+    card = device_builders.nvidia(
+        whole, part, shared_counters=[{"name": "c", "counters": device_builders.sizes(units=7)}]
+    )
+    verdict = judge_stock(device_builders.stock(card, taken=["gpu-0"]), wish(asking(of=MIG)))
     assert verdict.why.endswith("given the counters that they share")
 
     verdict = judge([gpu(0), gpu(1)], wish(asking(count="all")), taken=["gpu-0"])
@@ -121,10 +129,12 @@ def test_a_device_in_use_holds_its_counters_and_is_open_only_to_an_administrator
 
 def test_a_partition_that_is_turned_down_takes_no_counters():
     parts = [
-        gear.drawing(gear.mig(card, n), f"c{card}", units=1) for card in (0, 1) for n in (0, 1)
+        device_builders.drawing(device_builders.mig(card, n), f"c{card}", units=1)
+        for card in (0, 1)
+        for n in (0, 1)
     ]
-    counters = [{"name": f"c{n}", "counters": gear.sizes(units=n + 1)} for n in (0, 1)]
-    found = gear.stock(gear.nvidia(*parts, shared_counters=counters))
+    counters = [{"name": f"c{n}", "counters": device_builders.sizes(units=n + 1)} for n in (0, 1)]
+    found = device_builders.stock(device_builders.nvidia(*parts, shared_counters=counters))
     same_card = wish(asking(of=MIG, count=2), same=f"{GPU}/parentUUID")
     assert judge_stock(found, same_card).outcome is Outcome.FITS
 
@@ -144,17 +154,21 @@ def test_a_hard_search_ends_in_time():
     judge([gpu()], wish(asking()))
     began = time.thread_time()
     assert (
-        judge_stock(gear.stock(gear.PUZZLE), wish(asking(of=MIG, count=21)), seconds=0.2)
+        judge_stock(
+            device_builders.stock(device_builders.PUZZLE),
+            wish(asking(of=MIG, count=21)),
+            seconds=0.2,
+        )
         == TOO_HARD
     )
     assert time.thread_time() - began < 0.5
 
 
 def test_a_request_of_v1beta1_reads_like_one_of_v1():
-    old = {"requests": [{"name": "r0", **asking(gear.OVER_40, count=2)}]}
+    old = {"requests": [{"name": "r0", **asking(device_builders.OVER_40, count=2)}]}
     new, old = (
-        ResourceClaim.model_validate(gear.claim("c", devices))
-        for devices in (wish(asking(gear.OVER_40, count=2)), old)
+        ResourceClaim.model_validate(device_builders.claim("c", devices))
+        for devices in (wish(asking(device_builders.OVER_40, count=2)), old)
     )
     assert old == new
     assert new.devices.requests[0].alternatives[0].device_class_name == GPU

@@ -20,9 +20,9 @@ from autoscaler.lab.driver import Driver
 from autoscaler.lab.kubelet import Hardware
 from autoscaler.lab.site import Site
 from autoscaler.policy.devices.gpus import NO_LABEL
-from tests.bench import ROOT, Bench
-from tests.devices import gear
-from tests.devices.gear import ATTRIBUTE, GPU, MIG, NIC, NUMA, asking, gpu, nvidia, wish
+from tests import device_builders
+from tests.device_builders import ATTRIBUTE, GPU, MIG, NIC, NUMA, asking, gpu, nvidia, wish
+from tests.harness import ROOT, Harness
 from tests.scenarios.test_exact import told
 
 _sites = itertools.count()
@@ -43,7 +43,7 @@ async def remembers(lab, slot, count):
 
 
 async def ask(lab, name, devices):
-    await lab.apply(gear.claim(name, devices), gear.claiming(name))
+    await lab.apply(device_builders.claim(name, devices), device_builders.claiming(name))
 
 
 async def hosts(lab, *pods):
@@ -68,11 +68,11 @@ async def test_each_example_wakes_its_own_sleeper_and_is_bound_there(lab):
     }
     examples = {
         "module": wish(asking(f"{ATTRIBUTE}.gpuModuleID == 1")),
-        "large": wish(asking(gear.OVER_40)),
+        "large": wish(asking(device_builders.OVER_40)),
         "numa": wish(asking(count=2), constraints=[{"requests": ["r0"], "matchAttribute": NUMA}]),
         "partition": wish(asking(count=2), same=f"{GPU}/partition2"),
     }
-    await lab.apply(gear.PLUGIN, *gear.CLASSES)
+    await lab.apply(device_builders.PLUGIN, *device_builders.CLASSES)
     await asyncio.gather(
         lab.add("plain", pricing={"hourlyRate": 0, "podRate": 0}),
         *(add(lab, name, n, nvidia(*cards)) for n, (name, cards) in enumerate(fleet.items(), 1)),
@@ -100,11 +100,11 @@ async def test_each_example_wakes_its_own_sleeper_and_is_bound_there(lab):
 
 
 async def test_pods_share_a_machine_and_are_told_why_they_wake_none(lab):
-    await lab.apply(gear.PLUGIN, *gear.CLASSES)
+    await lab.apply(device_builders.PLUGIN, *device_builders.CLASSES)
     await asyncio.gather(*(add(lab, f"w{n}", n, nvidia(gpu(0), gpu(1))) for n in (1, 2, 3)))
     await lab.start()
     give_back = await lab.revoke("resourceclaims", "list")
-    await ask(lab, "huge", wish(asking(gear.OVER_40)))
+    await ask(lab, "huge", wish(asking(device_builders.OVER_40)))
     await told(lab, "huge", "MachineNotWoken", "cannot read resourceclaims")
     await give_back()
     await ask(lab, "typo", wish(asking(f"{ATTRIBUTE}.produktName == 'A100'")))
@@ -122,16 +122,18 @@ async def test_pods_share_a_machine_and_are_told_why_they_wake_none(lab):
     assert await hosts(lab, "one", "two") == ["w1", "w1"]
     assert boots(lab) == {"w1": 1}
 
-    await lab.apply(gear.device_class("late", f"device.driver == '{GPU}'"))
+    await lab.apply(device_builders.device_class("late", f"device.driver == '{GPU}'"))
     assert await hosts(lab, "classless") == ["w2"]
     assert boots(lab) == {"w1": 1, "w2": 1}
 
 
 async def test_devices_outlast_sleep_hold_the_gate_and_are_missed_until_that_is_accepted(lab):
     fabric = {"gpuModuleID": 1, "partition1": 8, "partition2": 4, "partition4": 2, "partition8": 1}
-    cards = nvidia(gpu(0, **fabric), gear.mig(1), gear.vfio(2, **fabric), per_slice=1)
-    nics = Driver(NIC, [gear.nic()])
-    await lab.apply(gear.PLUGIN)
+    cards = nvidia(
+        gpu(0, **fabric), device_builders.mig(1), device_builders.vfio(2, **fabric), per_slice=1
+    )
+    nics = Driver(NIC, [device_builders.nic()])
+    await lab.apply(device_builders.PLUGIN)
     machine = await add(lab, "w1", 1, cards, nics, state="running", labels={keys.GPU_PRODUCT: "A"})
     await lab.start()
     known = await remembers(lab, "w1", 4)
@@ -204,19 +206,22 @@ async def other_plane():
 
 @pytest.fixture
 async def other(other_plane):
-    async with Site.open(other_plane, f"other{next(_sites)}") as site, Bench.open(site) as bench:
-        yield bench
+    async with (
+        Site.open(other_plane, f"other{next(_sites)}") as site,
+        Harness.open(site) as harness,
+    ):
+        yield harness
     assert "Traceback" not in site.operator.process.output(), site.operator.process.output()
 
 
 async def test_a_hard_search_stalls_no_rpc_and_partitions_wake_a_machine_with_room(other):
     lab = other
-    parts = [gear.drawing(gear.mig(0, n), "c", units=3) for n in range(2)]
-    await lab.apply(gear.PLUGIN, *gear.CLASSES)
+    parts = [device_builders.drawing(device_builders.mig(0, n), "c", units=3) for n in range(2)]
+    await lab.apply(device_builders.PLUGIN, *device_builders.CLASSES)
     for name, rate, units in (("tight", 1, 5), ("roomy", 2, 6)):
-        counters = [{"name": "c", "counters": gear.sizes(units=units)}]
+        counters = [{"name": "c", "counters": device_builders.sizes(units=units)}]
         await add(lab, name, rate, nvidia(*parts, shared_counters=counters))
-    await asyncio.gather(*(add(lab, f"puzzle{n}", 3, gear.PUZZLE) for n in range(3)))
+    await asyncio.gather(*(add(lab, f"puzzle{n}", 3, device_builders.PUZZLE) for n in range(3)))
     await lab.start()
 
     ticks = [processor_seconds(lab)]
@@ -255,12 +260,14 @@ async def test_whichever_version_is_served_is_read_and_none_is_needed(other):
         authorizers = "Node,RBAC" if "v1" in versions else "RBAC"
         await plane.start_api_server(authorizers, runtime_config=",".join(flags))
 
-    await lab.apply(*gear.CLASSES)
+    await lab.apply(*device_builders.CLASSES)
     for version, memory in (("v1beta1", "24Gi"), ("v1beta2", "80Gi")):
         await lab.add(
             version, hardware=Hardware(drivers=[nvidia(gpu(0, memory))]), maintenance=True
         )
-        await ask(lab, version, wish(asking(f"{gear.CAPACITY}.memory == quantity('{memory}')")))
+        await ask(
+            lab, version, wish(asking(f"{device_builders.CAPACITY}.memory == quantity('{memory}')"))
+        )
         await lab.sees(Pod, version, lambda pod: pod.status.conditions)
     await serve()
     try:

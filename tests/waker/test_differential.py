@@ -28,11 +28,11 @@ from autoscaler.lab import until
 from autoscaler.lab.controlplane import ControlPlane
 from autoscaler.lab.driver import Driver
 from autoscaler.lab.site import resource_of
-from autoscaler.policy.devices import allocator, memory
-from autoscaler.policy.devices.allocator import Outcome
-from tests.devices import gear
-from tests.devices.gear import ATTRIBUTE, CAPACITY, GPU, MIG, NIC, NUMA, VFIO, asking
-from tests.unit import make
+from autoscaler.policy.devices import memory
+from autoscaler.waker.policy.dra import allocator
+from autoscaler.waker.policy.dra.allocator import Outcome
+from tests import builders, device_builders
+from tests.device_builders import ATTRIBUTE, CAPACITY, GPU, MIG, NIC, NUMA, VFIO, asking
 
 PAIRS = 400
 SEED = int(os.environ.get("DEVICES_SEED", "1"))
@@ -41,7 +41,7 @@ FEATURES = ("DRAPartitionableDevices", "DRADeviceTaints")
 XID = {"key": f"{GPU}/xid", "value": "79", "effect": "NoSchedule"}
 
 SELECTORS = [
-    gear.OVER_40,
+    device_builders.OVER_40,
     f"{CAPACITY}.memory.compareTo(quantity('40960Mi')) >= 0",
     f"{CAPACITY}.memory == quantity('24576Mi')",
     f"{CAPACITY}.memory.isLessThan(quantity('43G'))",
@@ -89,25 +89,29 @@ def inventory(dice):
             "cudaComputeCapability": {"version": capability},
         }
         modules = {"gpuModuleID": index + 1, "partition2": dice.randrange(2)} if fabric else {}
-        card = gear.gpu(index, dice.choice(("24Gi", "40Gi", "80Gi")), **facts, **modules)
+        card = device_builders.gpu(index, dice.choice(("24Gi", "40Gi", "80Gi")), **facts, **modules)
         if dice.random() < 0.1 and not split:
             card["taints"] = [XID]
         if split and index < 2:
-            counters.append({"name": f"c{index}", "counters": gear.sizes(units=3, memory="15Gi")})
-            devices.append(gear.drawing(card, f"c{index}", units=3, memory="15Gi"))
+            counters.append(
+                {"name": f"c{index}", "counters": device_builders.sizes(units=3, memory="15Gi")}
+            )
+            devices.append(device_builders.drawing(card, f"c{index}", units=3, memory="15Gi"))
             for n, units in enumerate((1, 1, 1, 2)):
-                part = gear.mig(index, n, f"{units}g.{5 * units}gb", f"{4864 * units}Mi", **facts)
+                part = device_builders.mig(
+                    index, n, f"{units}g.{5 * units}gb", f"{4864 * units}Mi", **facts
+                )
                 devices.append(
-                    gear.drawing(part, f"c{index}", units=units, memory=f"{5 * units}Gi")
+                    device_builders.drawing(part, f"c{index}", units=units, memory=f"{5 * units}Gi")
                 )
         else:
             devices.append(card)
         if dice.random() < 0.15:
-            devices.append(gear.vfio(index, **facts, **modules))
+            devices.append(device_builders.vfio(index, **facts, **modules))
     dice.shuffle(devices)
     per_slice = 128 if counters else dice.choice((2, 128))
     cards = Driver(GPU, devices, counters, per_slice)
-    others = [gear.nic(n, dice.randrange(2)) for n in range(dice.choice((0, 1, 2)))]
+    others = [device_builders.nic(n, dice.randrange(2)) for n in range(dice.choice((0, 1, 2)))]
     return [cards, *([Driver(NIC, others)] if others else [])]
 
 
@@ -132,7 +136,7 @@ def wish(dice, split, first):
         for n in range(dice.choice((1, 1, 1, 2, 2, 3)))
     ]
     if split or '"All"' in json.dumps(requests[1:] if first else requests):
-        return gear.wish(*requests)
+        return device_builders.wish(*requests)
     names = [f"r{n}/a1" if isinstance(r, list) else f"r{n}" for n, r in enumerate(requests)]
     constraints = [
         {
@@ -141,7 +145,7 @@ def wish(dice, split, first):
         }
         for _ in range(dice.choice((0, 0, 1, 1, 2)))
     ]
-    return gear.wish(*requests, constraints=constraints)
+    return device_builders.wish(*requests, constraints=constraints)
 
 
 @dataclass
@@ -172,15 +176,15 @@ class Pair:
         }
         for driver in self.drivers:
             for found in driver.slices(self.name):
-                yield {"apiVersion": gear.V1, "kind": "ResourceSlice", **found}
-        yield from map(gear.claim, self.claims, self.wishes)
+                yield {"apiVersion": device_builders.V1, "kind": "ResourceSlice", **found}
+        yield from map(device_builders.claim, self.claims, self.wishes)
 
     def pod(self):
         where = {
             "nodeSelector": {keys.HOSTNAME: self.name},
             "tolerations": [{"operator": "Exists"}],
         }
-        return gear.claiming(self.name, *self.claims, **where)
+        return device_builders.claiming(self.name, *self.claims, **where)
 
 
 @pytest.fixture(scope="module")
@@ -218,8 +222,12 @@ async def scheduled(plane, pairs):
         return len(said) == count and said
 
     # Its caches are in order, so once it has bound a pod of the last objects it has seen all.
-    last = Pair("last", [gear.nvidia(gear.gpu())], [gear.wish(asking())])
-    await create(client, [*gear.CLASSES, *(found for pair in pairs for found in pair.machine())])
+    last = Pair(
+        "last", [device_builders.nvidia(device_builders.gpu())], [device_builders.wish(asking())]
+    )
+    await create(
+        client, [*device_builders.CLASSES, *(found for pair in pairs for found in pair.machine())]
+    )
     await create(client, [*last.machine(), last.pod()])
 
     async def caught_up():
@@ -239,7 +247,7 @@ async def ours(client, pairs):
         slices[found.node_name].append(found)
     verdicts = {}
     for pair in pairs:
-        learned = memory.learn(make.view(node=make.node(), slices=tuple(slices[pair.name])))
+        learned = memory.learn(builders.view(node=builders.node(), slices=tuple(slices[pair.name])))
         stored = Inventory.model_validate(learned.dump())
         stock = allocator.Stock(stored.devices, stored.device_pools)
         verdicts[pair.name] = allocator.allocate([claims[c] for c in pair.claims], classes, stock)

@@ -10,35 +10,36 @@ import pytest
 from autoscaler.api import keys
 from autoscaler.api.dra import ResourceClaim, ResourceSlice
 from autoscaler.api.scheduling import PendingPod
-from autoscaler.policy.devices import allocator, explain, memory
-from autoscaler.policy.devices.planner import Facts, OutOfTimeError, Planner
-from autoscaler.policy.fit import Demand
-from autoscaler.policy.pool import Pool
-from autoscaler.policy.waking import Decline, Machines
-from tests.devices import gear
-from tests.devices.gear import GPU, MIG, NIC, asking, gpu, nvidia, wish
-from tests.parts import selector
-from tests.unit import make
-from tests.unit.make import NOW, after
+from autoscaler.console import explain_devices
+from autoscaler.policy.devices import memory
+from autoscaler.policy.node_group import NodeGroup
+from autoscaler.waker.policy.dra import allocator
+from autoscaler.waker.policy.dra.planner import Facts, OutOfTimeError, Planner
+from autoscaler.waker.policy.fit import PodRequirements
+from autoscaler.waker.policy.waking import Candidates, Decline
+from tests import builders, device_builders
+from tests.builders import NOW, after
+from tests.device_builders import GPU, MIG, NIC, asking, gpu, nvidia, wish
+from tests.manifests import selector
 
-ANY, BIG = wish(asking()), wish(asking(gear.OVER_40))
+ANY, BIG = wish(asking()), wish(asking(device_builders.OVER_40))
 
 
 def machine(name, rate, *cards, driver=None, phase=None, woken_for=(), status=None, **spec):
-    slot = make.slot(name, rate=rate, **spec)
-    found = gear.slices(driver or nvidia(*cards), node=name)
-    known = memory.learn(make.view(slot, node=make.node(), slices=found))
-    slot = make.slot(name, {"inventory": known.dump(), **(status or {})}, rate, **spec)
+    slot = builders.slot(name, rate=rate, **spec)
+    found = device_builders.slices(driver or nvidia(*cards), node=name)
+    known = memory.learn(builders.view(slot, node=builders.node(), slices=found))
+    slot = builders.slot(name, {"inventory": known.dump(), **(status or {})}, rate, **spec)
     if phase is None:
-        return make.view(slot)
+        return builders.view(slot)
     tally = {keys.POD_WAKES: json.dumps(dict.fromkeys(woken_for, 1))}
-    claim = make.claim(f"{name}-1", phase, readyAt=NOW).with_metadata(annotations=tally)
-    return make.view(slot, claim, node=make.node(labels={keys.HOSTNAME: name}))
+    claim = builders.claim(f"{name}-1", phase, readyAt=NOW).with_metadata(annotations=tally)
+    return builders.view(slot, claim, node=builders.node(labels={keys.HOSTNAME: name}))
 
 
 def pod(name, *claims, cpu="1", **spec):
     entries = [{"name": claim, "resourceClaimName": claim} for claim in claims or (name,)]
-    return Demand(make.pending(name, {"cpu": cpu}, resourceClaims=entries, **spec))
+    return PodRequirements(builders.pending(name, {"cpu": cpu}, resourceClaims=entries, **spec))
 
 
 def allocated(node, *devices):
@@ -49,21 +50,21 @@ def allocated(node, *devices):
 
 def facts(shared=(), busy=(), **wishes):
     claims = (
-        gear.claim(name, ANY, "ns") | {"status": asked}
+        device_builders.claim(name, ANY, "ns") | {"status": asked}
         if "allocation" in asked
-        else gear.claim(name, asked, "ns")
+        else device_builders.claim(name, asked, "ns")
         for name, asked in wishes.items()
     )
     by_name = {claim.full_name: claim for claim in map(ResourceClaim.model_validate, claims)}
-    return Facts(by_name, gear.SELECTORS, shared, busy)
+    return Facts(by_name, device_builders.SELECTORS, shared, busy)
 
 
 def pools(views):
-    return [Pool("pool", make.group(), tuple(views))]
+    return [NodeGroup("pool", builders.group(), tuple(views))]
 
 
 def planner(views, known, now=NOW, **options):
-    return Planner(known, Machines(lambda: pools(views)).slots, now, **options)
+    return Planner(known, Candidates(lambda: pools(views)).slots, now, **options)
 
 
 def plans(views, *pods, now=NOW, **known):
@@ -94,7 +95,7 @@ def test_the_cheapest_slot_with_the_devices_is_woken():
     [
         {"maintenance": True},
         {"nodeCapacity": {"cpu": "500m"}},
-        {"nodeTaints": [make.taint("gpu")]},
+        {"nodeTaints": [builders.taint("gpu")]},
         {"nodeLabels": {"rack": "b"}},
         {"status": {"podWakes": {"a": 3}}},
     ],
@@ -155,9 +156,13 @@ def test_a_pod_that_leaves_its_machine_idle_wakes_no_second():
 def test_a_missing_card_wakes_nothing():
     (view,) = rack()[2:]
     known = memory.learn(
-        make.view(view.slot, node=make.node(), slices=gear.slices(nvidia(gpu()), node="big"))
+        builders.view(
+            view.slot,
+            node=builders.node(),
+            slices=device_builders.slices(nvidia(gpu()), node="big"),
+        )
     )
-    view = make.view(view.slot.but(status=view.slot.status.but(inventory=known)))
+    view = builders.view(view.slot.but(status=view.slot.status.but(inventory=known)))
     assert plans([view], pod("a"), a=wish(asking(count=2))) == [
         "no sleeping slot has its devices. On big: request r0 needs 2, and it has 1"
     ]
@@ -169,14 +174,17 @@ def test_a_missing_card_wakes_nothing():
         ({"allNodes": True}, "Wake small"),
         ({"nodeSelector": selector(keys.HOSTNAME, "In", "pair")}, "Wake pair"),
         (
-            {"perDeviceNodeSelection": True, "devices": [{**gear.nic(), "nodeName": "big"}]},
+            {
+                "perDeviceNodeSelection": True,
+                "devices": [{**device_builders.nic(), "nodeName": "big"}],
+            },
             "Wake big",
         ),
     ],
 )
 def test_devices_on_the_network_count_where_they_reach(reach, plan):
     pool = {"name": "fabric", "generation": 1, "resourceSliceCount": 1}
-    spec = {"driver": NIC, "pool": pool, "devices": [gear.nic()], **reach}
+    spec = {"driver": NIC, "pool": pool, "devices": [device_builders.nic()], **reach}
     shared = [ResourceSlice.model_validate({"metadata": {"name": "fabric"}, "spec": spec})]
     assert plans(rack(), pod("a"), a=wish(asking(), asking(of=NIC)), shared=shared) == [plan]
 
@@ -186,14 +194,14 @@ def test_a_pod_waits_for_its_claims_to_exist():
     raw["spec"]["resourceClaims"] = [
         {"name": name, "resourceClaimTemplateName": "t"} for name in "xy"
     ]
-    unmade = Demand(PendingPod.model_validate(raw))
+    unmade = PodRequirements(PendingPod.model_validate(raw))
     raw["status"]["resourceClaimStatuses"] = [
         {"name": "x", "resourceClaimName": "a-x"},
         {"name": "y"},
     ]
-    made = Demand(PendingPod.model_validate(raw))
+    made = PodRequirements(PendingPod.model_validate(raw))
     assert plans(rack(), pod("b"), unmade, made, **{"a-x": BIG}) == [None, None, "Wake big"]
-    told = explain.pod(unmade, facts(), pools(rack()), NOW)
+    told = explain_devices.pod(unmade, facts(), pools(rack()), NOW)
     assert told.summary == "pod ns/a wakes no machine: it lacks a claim"
     assert "ResourceClaimTemplate" in told.reasons[0]
 
@@ -206,7 +214,7 @@ def searches(monkeypatch):
 
 
 def test_a_claim_that_is_too_hard_is_given_up_after_three_machines(searches):
-    views = [machine(f"w{n}", n, driver=gear.PUZZLE) for n in range(6)]
+    views = [machine(f"w{n}", n, driver=device_builders.PUZZLE) for n in range(6)]
     (told,) = plans(views, pod("a"), a=wish(asking(of=MIG, count=21)))
     assert told.startswith("its claims cannot be evaluated. On w0, w1, w2: the search")
     assert len(searches) == 3
@@ -226,12 +234,14 @@ def test_a_pass_that_runs_out_of_time_is_continued_and_nothing_is_searched_twice
 
 
 def test_why_names_each_request_and_each_slot():
-    asked = wish([asking(gear.OVER_40), asking(count=2)], same=gear.NUMA)
-    told = explain.pod(pod("a"), facts(a=asked), pools(rack(pair={"maintenance": True})), NOW)
+    asked = wish([asking(device_builders.OVER_40), asking(count=2)], same=device_builders.NUMA)
+    told = explain_devices.pod(
+        pod("a"), facts(a=asked), pools(rack(pair={"maintenance": True})), NOW
+    )
     assert told.summary == "pod ns/a needs the devices of slot big, which is about to be woken"
     assert told.reasons == (
-        f"claim a, request r0: 1 of {GPU} where {gear.OVER_40}, or else 2 of {GPU}",
-        f"claim a: one {gear.NUMA} for all requests",
+        f"claim a, request r0: 1 of {GPU} where {device_builders.OVER_40}, or else 2 of {GPU}",
+        f"claim a: one {device_builders.NUMA} for all requests",
     )
     assert told.groups[0].reasons == (
         "slot small: request r0/a0 needs 1, and it has none; request r0/a1 needs 2, and it has 1",
@@ -241,6 +251,6 @@ def test_why_names_each_request_and_each_slot():
 
 
 def test_neither_the_operator_nor_the_console_imports_cel_before_it_is_needed():
-    modules = "autoscaler.cli.operator, autoscaler.cli.console.explain"
+    modules = "autoscaler.manager, autoscaler.console.why"
     check = f"import sys, {modules}; print(sys.modules.keys() & {{'cel_expr_python', 're2'}})"
     assert subprocess.check_output([sys.executable, "-c", check], text=True) == "set()\n"

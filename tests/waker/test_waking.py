@@ -4,13 +4,14 @@ import pytest
 
 from autoscaler.api import keys
 from autoscaler.api.scheduling import NodeSelector
-from autoscaler.policy import explain, fit, waking
-from autoscaler.policy.fit import Demand
-from autoscaler.policy.pool import Pool
-from autoscaler.policy.waking import Await, Decline, Machines, Wake
-from tests.parts import affinity, selector
-from tests.unit import make
-from tests.unit.make import NOW, after, pending
+from autoscaler.console import explain
+from autoscaler.policy.node_group import NodeGroup
+from autoscaler.waker.policy import fit, waking
+from autoscaler.waker.policy.fit import PodRequirements
+from autoscaler.waker.policy.waking import Await, Candidates, Decline, Wake
+from tests import builders
+from tests.builders import NOW, after, pending
+from tests.manifests import affinity, selector
 
 SIZE = {"cpu": "4", "memory": "8Gi"}
 ON_W2 = {"nodeSelector": {keys.HOSTNAME: "w2"}}
@@ -19,20 +20,22 @@ ASIDE = {"setAside": {"until": after(60), "reason": "BootTimeout", "message": ""
 
 def pool(*claims, **w2):
     """w1 is the cheaper, and the two differ in a label."""
-    cheap = make.slot("w1", nodeCapacity=SIZE, nodeLabels={"disk": "hdd", "rack": "7"})
+    cheap = builders.slot("w1", nodeCapacity=SIZE, nodeLabels={"disk": "hdd", "rack": "7"})
     w2 = {"nodeCapacity": SIZE, "nodeLabels": {"disk": "ssd", "rack": "7"}} | w2
-    return Pool(
-        "pool", make.group(), (make.view(cheap), make.view(make.slot("w2", rate=2, **w2), *claims))
+    return NodeGroup(
+        "pool",
+        builders.group(),
+        (builders.view(cheap), builders.view(builders.slot("w2", rate=2, **w2), *claims)),
     )
 
 
 def plan(pod, found=None, now=NOW, **volumes):
     volumes = {name: NodeSelector.model_validate(where) for name, where in volumes.items()}
-    return waking.plan(Demand(pod, volumes), Machines(lambda: [found or pool()]), now)
+    return waking.plan(PodRequirements(pod, volumes), Candidates(lambda: [found or pool()]), now)
 
 
 def test_an_empty_term_selects_no_node():
-    offer = fit.Offer("w1", {"rack": "7"}, (), {})
+    offer = fit.CandidateNode("w1", {"rack": "7"}, (), {})
     (rack,) = selector("rack", "In", "7")["nodeSelectorTerms"]
     selectors = [NodeSelector(node_selector_terms=terms) for terms in ([], [{}], [{}, rack])]
     assert [fit.selects(found, offer) for found in selectors] == [False, False, True]
@@ -92,7 +95,7 @@ def test_other_pods_wake_nothing(pod, volumes):
         ({"cpu": "4001m"}, {}, "asks for 4.001 cpu, and there is 4"),
         ({"memory": "9Gi"}, {}, "asks for 9Gi memory, and there is 8Gi"),
         ({"nvidia.com/gpu": "1"}, {}, "none is known"),
-        ({}, {"nodeTaints": [make.taint("gpu")]}, "does not tolerate the taint gpu:NoSchedule"),
+        ({}, {"nodeTaints": [builders.taint("gpu")]}, "does not tolerate the taint gpu:NoSchedule"),
         ({}, {"maintenance": True}, "in maintenance"),
         ({}, {"status": ASIDE}, "set aside"),
         ({}, {"status": {"podWakes": {"job": 3}}}, "woken 3 times for this pod"),
@@ -110,8 +113,8 @@ def test_a_machine_of_unknown_size_is_tried():
 
 def test_no_second_machine_is_woken_until_the_scheduler_has_tried_the_first():
     pod = pending(affinity=affinity(keys.HOSTNAME, "In", "w1", "w2"))
-    assert isinstance(plan(pod, pool(make.claim("w2-1", "booting"))), Await)
-    up = pool(make.claim("w2-1", readyAt=NOW))
+    assert isinstance(plan(pod, pool(builders.claim("w2-1", "booting"))), Await)
+    up = pool(builders.claim("w2-1", readyAt=NOW))
     assert plan(pod, up, after(59)).until == after(60)
     assert plan(pod, up, after(60)).view.slot.name == "w1"
 
@@ -140,17 +143,17 @@ def test_requests_add_up_as_in_the_scheduler():
         (pending(nodeSelector={"disk": "ssd"}), {}, False, 'disputed ("hdd" on w1; "ssd" on w2)'),
         (pending(nodeSelector={"rack": "8"}), {}, False, 'the group has "7"'),
         (pending(nodeSelector={"gpu": "yes"}), {}, False, "no slot has that label"),
-        (pending(), {"nodeTaints": [make.taint("gpu")]}, False, "the taint gpu:NoSchedule"),
+        (pending(), {"nodeTaints": [builders.taint("gpu")]}, False, "the taint gpu:NoSchedule"),
         (pending(requests={"cpu": "3"}), {"nodeCapacity": {"cpu": 2}}, False, "there is 2"),
     ],
 )
 def test_why_names_what_keeps_a_pod_from_a_group(pod, w2, can, words):
-    (group,) = explain.pod(Demand(pod), [pool(**w2)], NOW).groups
+    (group,) = explain.pod(PodRequirements(pod), [pool(**w2)], NOW).groups
     assert (group.can_take, words in group.reasons[0]) == (can, True), group
 
 
 def test_why_names_a_slot_that_is_set_aside():
-    alone = Pool("pool", make.group(), pool(status=ASIDE).members[1:])
-    (group,) = explain.pod(Demand(pending()), [alone], NOW).groups
+    alone = NodeGroup("pool", builders.group(), pool(status=ASIDE).members[1:])
+    (group,) = explain.pod(PodRequirements(pending()), [alone], NOW).groups
     assert not group.can_take
     assert "slot w2: it is set aside after a failed boot" in group.reasons[1]

@@ -12,12 +12,12 @@ from autoscaler.api import keys
 from autoscaler.api.claim import Claim
 from autoscaler.api.core import Node
 from autoscaler.api.slot import Slot
-from autoscaler.cli.validate import check, documents
 from autoscaler.kube.errors import ApiError
 from autoscaler.lab import HOST, manifests
 from autoscaler.lab.kubelet import Hardware
 from autoscaler.lab.pki import Authority
-from tests import forms
+from autoscaler.validate import check, documents
+from tests import admission_cases
 from webhooks.server import MAX_REVIEW_BYTES
 
 RESERVED = {
@@ -57,7 +57,7 @@ async def guarded(lab):
 
 
 def slot(name="w1", **spec):
-    manifest = yaml.safe_load(forms.SLOT)
+    manifest = yaml.safe_load(admission_cases.SLOT)
     manifest["metadata"]["name"] = name
     manifest["spec"] |= spec
     return manifest
@@ -136,12 +136,12 @@ async def test_the_schema_holds_with_no_webhook(lab):
     assert "kubernetesNodeName: Invalid value" in await refusal(lab, slot(kubernetesNodeName="w2"))
     assert "immutable" in await refusal(lab, manifests.claim("mine", "w2"))
     for name in ("65 keys", "bad value", "two sources", "long name", "bad taint", "size 16GB"):
-        form = forms.FORMS[name]
+        form = admission_cases.FORMS[name]
         assert form.field in await lab.kubectl("apply", "-f", "-", stdin=form.text, fails=True)
 
 
 async def test_validate_and_the_api_server_give_each_form_the_same_verdict(guarded, tmp_path):
-    for name, form in forms.FORMS.items():
+    for name, form in admission_cases.FORMS.items():
         file = tmp_path / "form.yaml"
         file.write_bytes(form.content)
         arguments = ("create", "--dry-run=server", "-f", str(file))
@@ -155,7 +155,7 @@ async def test_validate_and_the_api_server_give_each_form_the_same_verdict(guard
 
 
 async def test_a_slot_whose_machine_never_joined_is_accepted_with_a_warning(guarded):
-    told = await guarded.kubectl("apply", "-f", "-", stdin=forms.SLOT)
+    told = await guarded.kubectl("apply", "-f", "-", stdin=admission_cases.SLOT)
     assert 'Warning: spec.kubernetesNodeName: no Node "w1" has joined yet' in told
     assert "no Group" not in told
 
@@ -163,20 +163,21 @@ async def test_a_slot_whose_machine_never_joined_is_accepted_with_a_warning(guar
 async def test_every_accepted_form_is_read_by_the_operator_as_its_author_meant(guarded):
     lab = guarded
     await lab.site.add_machine("w1")
-    pod = forms.FULL_POD.replace(
+    pod = admission_cases.FULL_POD.replace(
         "image: up", "image: up, command: [sh, -c, 'test -s /key/password']"
     )
     text = (
-        forms.startup(pod).replace('"0.04"', "0.05") + "  nodeCapacity: {cpu: 0.5, memory: 3.2Gi}\n"
+        admission_cases.startup(pod).replace('"0.04"', "0.05")
+        + "  nodeCapacity: {cpu: 0.5, memory: 3.2Gi}\n"
     )
-    await lab.kubectl("apply", "-f", "-", stdin=text + forms.PASTED_STATUS)
+    await lab.kubectl("apply", "-f", "-", stdin=text + admission_cases.PASTED_STATUS)
     await lab.kubectl(
         "apply",
         "--server-side",
         "--force-conflicts",
         "-f",
         "-",
-        stdin=forms.group(f'{forms.THRESHOLD}: "70"'),
+        stdin=admission_cases.group(f'{admission_cases.THRESHOLD}: "70"'),
     )
     await lab.wake("w1")
     assert "exited 0" in await lab.says("w1", "WaitingForKubelet")
@@ -195,7 +196,7 @@ async def test_every_accepted_form_is_read_by_the_operator_as_its_author_meant(g
     assert (price.price, options.scaleDownUtilizationThreshold) == (0.05, 0.7)
     assert (await lab.template()).status.allocatable["cpu"].string == "0.5"
 
-    await lab.kubectl("replace", "-f", "-", stdin=f"{forms.GROUP}spec:\n")
+    await lab.kubectl("replace", "-f", "-", stdin=f"{admission_cases.GROUP}spec:\n")
 
     async def overrides():
         answer = await lab.call("NodeGroupGetOptions", id="pool")

@@ -7,52 +7,53 @@ from autoscaler.api.power import Driver
 from autoscaler.api.reasons import Reason
 from autoscaler.api.scalars import format_time
 from autoscaler.controllers import events, node
-from autoscaler.controllers.claim import failure, power
-from autoscaler.controllers.machine import Machine
-from autoscaler.policy import claims, drivers, jobs
-from autoscaler.policy.conditions import Why
+from autoscaler.controllers.claim import boot_failure, power_jobs
+from autoscaler.controllers.context import SlotContext
+from autoscaler.policy import claims, power_drivers
+from autoscaler.policy import power_jobs as job_policy
+from autoscaler.policy.conditions import StatusReason
 
 
-async def run(m: Machine, claim: Claim) -> None:
-    deadline = claims.boot_deadline(m.view, claim, m.now)
-    if overdue := m.has_come(max(deadline, m.cluster.kubelets_due)):
-        await m.reread_node()
-    if m.view.up:
-        await node.tend(m)
-        why = Why(Reason.NODE_NOT_READY, f"node {m.node_name} has entered the gate")
-        await m.report(claim, why, returned_at=m.now)
-        m.announce(events.kubelet_returned(m.node_name), claim)
+async def run(ctx: SlotContext, claim: Claim) -> None:
+    deadline = claims.boot_deadline(ctx.view, claim, ctx.now)
+    if overdue := ctx.has_come(max(deadline, ctx.cluster.kubelets_due)):
+        await ctx.reread_node()
+    if ctx.view.up:
+        await node.sync_node(ctx)
+        why = StatusReason(Reason.NODE_NOT_READY, f"node {ctx.node_name} has entered the gate")
+        await ctx.report(claim, why, returned_at=ctx.now)
+        ctx.emit_event(events.kubelet_returned(ctx.node_name), claim)
         return
     if overdue:
-        await failure.timed_out(m, claim, deadline)
+        await boot_failure.timed_out(ctx, claim, deadline)
         return
 
-    await node.park(m)
+    await node.park(ctx)
     # A script may well wait for the node to be Ready, so it gets the gate's time too.
-    limit = max(deadline, m.now) - m.now + m.view.settings.readiness_gate_timeout
-    claim, ended = await power.follow(m, claim, Direction.STARTUP, limit)
+    limit = max(deadline, ctx.now) - ctx.now + ctx.view.settings.readiness_gate_timeout
+    claim, ended = await power_jobs.follow(ctx, claim, Direction.STARTUP, limit)
     if ended is None:
         return
     if ended.driver is Driver.MANUAL and ended.state is RunState.SUCCEEDED:
-        await m.report(claim, power.button(m, Direction.STARTUP))
+        await ctx.report(claim, power_jobs.button(ctx, Direction.STARTUP))
     elif ended.repeats or ended.state in (RunState.SUCCEEDED, RunState.VANISHED):
-        await _wait(m, claim, ended, deadline)
-    elif ended.state is RunState.NEVER_STARTED and ended.attempt < jobs.MOST_ATTEMPTS:
-        await power.request(m, claim, Direction.STARTUP)
+        await _wait(ctx, claim, ended, deadline)
+    elif ended.state is RunState.NEVER_STARTED and ended.attempt < job_policy.MOST_ATTEMPTS:
+        await power_jobs.request(ctx, claim, Direction.STARTUP)
     else:
-        await failure.startup_failed(m, claim, ended)
+        await boot_failure.startup_failed(ctx, claim, ended)
 
 
-async def _wait(m: Machine, claim: Claim, ended: PowerRun, deadline: datetime) -> None:
+async def _wait(ctx: SlotContext, claim: Claim, ended: PowerRun, deadline: datetime) -> None:
     """A packet gets lost, and so does a power-on that finds the machine still going down."""
-    spec = m.view.slot.spec
-    unchanged = ended.driver == drivers.chosen(spec, Direction.STARTUP)
-    pause = drivers.repeat_after(spec, ended) if unchanged else None
-    if pause and m.has_come((ended.ended_at or m.now) + pause):
-        await power.request(m, claim, Direction.STARTUP)
+    spec = ctx.view.slot.spec
+    unchanged = ended.driver == power_drivers.chosen(spec, Direction.STARTUP)
+    pause = power_drivers.repeat_after(spec, ended) if unchanged else None
+    if pause and ctx.has_come((ended.ended_at or ctx.now) + pause):
+        await power_jobs.request(ctx, claim, Direction.STARTUP)
         return
     message = (
-        f"{jobs.told(Direction.STARTUP, ended)}; "
-        f"waiting for the kubelet of {m.node_name} until {format_time(deadline)}"
+        f"{job_policy.describe_run(Direction.STARTUP, ended)}; "
+        f"waiting for the kubelet of {ctx.node_name} until {format_time(deadline)}"
     )
-    await m.report(claim, Why(Reason.WAITING_FOR_KUBELET, message))
+    await ctx.report(claim, StatusReason(Reason.WAITING_FOR_KUBELET, message))

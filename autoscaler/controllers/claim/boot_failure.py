@@ -7,59 +7,64 @@ from autoscaler.api import keys
 from autoscaler.api.claim import Call, Claim, ClaimPhase, Direction, PowerRun, Request
 from autoscaler.api.reasons import Reason
 from autoscaler.api.scalars import format_time
-from autoscaler.controllers.claim import consent, power
-from autoscaler.controllers.machine import Machine
+from autoscaler.controllers.claim import power_jobs, preconditions
+from autoscaler.controllers.context import SlotContext
 from autoscaler.kube.errors import ConflictError
-from autoscaler.policy import jobs, marks
-from autoscaler.policy.conditions import Why
+from autoscaler.policy import node_marks
+from autoscaler.policy import power_jobs as job_policy
+from autoscaler.policy.conditions import StatusReason
 
 
-async def startup_failed(m: Machine, claim: Claim, ended: PowerRun) -> None:
+async def startup_failed(ctx: SlotContext, claim: Claim, ended: PowerRun) -> None:
     """Nothing is powered off, as the command may have got through."""
-    heir = await _move_request(m, claim) if claim.call == Call.INCREASE_SIZE else None
-    moved = f"; claim {heir} takes over" if heir else ""
-    why = Why(Reason.STARTUP_FAILED, jobs.told(Direction.STARTUP, ended) + moved)
-    await m.end(claim, ClaimPhase.FAILED, why, replaced_by=heir)
+    replacement = await _move_request(ctx, claim) if claim.call == Call.INCREASE_SIZE else None
+    moved = f"; claim {replacement} takes over" if replacement else ""
+    why = StatusReason(
+        Reason.STARTUP_FAILED, job_policy.describe_run(Direction.STARTUP, ended) + moved
+    )
+    await ctx.end(claim, ClaimPhase.FAILED, why, replaced_by=replacement)
 
 
-async def _move_request(m: Machine, claim: Claim) -> str | None:
+async def _move_request(ctx: SlotContext, claim: Claim) -> str | None:
     """Wake another slot first, so that cluster-autoscaler never sees its target dip."""
-    cluster = m.cluster
+    cluster = ctx.cluster
     mark = {keys.REPLACES: claim.metadata.uid or ""}
     for other in cluster.claims:
         if mark.items() <= other.annotations.items():
             return other.name
     request = Request(call=Call.INCREASE_SIZE, delta=1)
-    for view in cluster.pool(m.view.slot.group).free:
+    for view in cluster.node_group(ctx.view.slot.group).free:
         with suppress(ConflictError):
             if (fresh := cluster.view(view.slot)).free:
                 return (await cluster.claim(fresh, request, annotations=mark)).name
     return None
 
 
-async def timed_out(m: Machine, claim: Claim, deadline: datetime) -> None:
-    startup = power.startup_now(m, claim)
-    message = f"the kubelet of {m.node_name} was not back by {format_time(deadline)}"
+async def timed_out(ctx: SlotContext, claim: Claim, deadline: datetime) -> None:
+    startup = power_jobs.startup_now(ctx, claim)
+    message = f"the kubelet of {ctx.node_name} was not back by {format_time(deadline)}"
     if startup:
-        message += f"; {jobs.told(Direction.STARTUP, startup)}"
-    await m.end(claim, ClaimPhase.FAILED, Why(Reason.BOOT_TIMEOUT, message), startup=startup)
+        message += f"; {job_policy.describe_run(Direction.STARTUP, startup)}"
+    await ctx.end(
+        claim, ClaimPhase.FAILED, StatusReason(Reason.BOOT_TIMEOUT, message), startup=startup
+    )
 
 
-async def power_down(m: Machine, claim: Claim) -> bool:
+async def power_down(ctx: SlotContext, claim: Claim) -> bool:
     """Run the shutdown pod once after a missed deadline. Returns whether that is over."""
     shutdown = claim.state.shutdown
-    if shutdown is None or not power.has_job(m, shutdown):
-        await m.reread_node()
-        if consent.objection(m, claim, Direction.SHUTDOWN):
+    if shutdown is None or not power_jobs.has_job(ctx, shutdown):
+        await ctx.reread_node()
+        if preconditions.blocked_reason(ctx, claim, Direction.SHUTDOWN):
             return True
         # A machine that was on before we asked is not ours to switch off.
         startup = claim.state.startup
-        if not jobs.may_have_run(startup) or (startup and startup.found_on):
-            await power.make_way(m)
+        if not job_policy.may_have_run(startup) or (startup and startup.found_on):
+            await power_jobs.wait_for_other_jobs(ctx)
             return True
     if shutdown is None:
-        claim = await power.request(m, claim, Direction.SHUTDOWN)
-    if m.view.node:
-        await m.edit_node(marks.close(m.view.node, m.view.foreign_cordon))
-    _, result = await power.shut_down(m, claim)
+        claim = await power_jobs.request(ctx, claim, Direction.SHUTDOWN)
+    if ctx.view.node:
+        await ctx.edit_node(node_marks.cordon_and_hide(ctx.view.node, ctx.view.foreign_cordon))
+    _, result = await power_jobs.shut_down(ctx, claim)
     return result is not None

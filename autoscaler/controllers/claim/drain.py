@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from autoscaler.api.core import Pod
-from autoscaler.controllers.machine import Machine
+from autoscaler.controllers.context import SlotContext
 from autoscaler.kube.errors import ApiError, NotFoundError
 
 # Nothing that we watch tells us when a disruption budget has room again.
@@ -11,21 +11,21 @@ _RETRY = timedelta(seconds=5)
 _MOST_NAMES = 3
 
 
-async def run(m: Machine, force: bool = False) -> str | None:
+async def run(ctx: SlotContext, force: bool = False) -> str | None:
     """What the drain still waits for, if anything. With `force` nothing is evicted."""
     waits = []
-    for pod in m.cluster.pods_by_node[m.node_name]:
-        if pod.is_workload and (wait := await _move(m, pod, force)):
+    for pod in ctx.cluster.pods_by_node[ctx.node_name]:
+        if pod.is_workload and (wait := await _move(ctx, pod, force)):
             waits.append(f"pod {pod.metadata.namespace}/{pod.name} {wait}")
     more = f"; and {len(waits) - _MOST_NAMES} more" if len(waits) > _MOST_NAMES else ""
     return "; ".join(sorted(waits)[:_MOST_NAMES]) + more or None
 
 
-async def _move(m: Machine, pod: Pod, force: bool) -> str | None:
+async def _move(ctx: SlotContext, pod: Pod, force: bool) -> str | None:
     if pod.deleting and not force:
         # A silent kubelet will never confirm that the pod has ended.
-        return "is terminating" if m.view.reporting else None
-    if m.view.reporting and m.cluster.switched_by(pod):
+        return "is terminating" if ctx.view.reporting else None
+    if ctx.view.reporting and ctx.cluster.slot_name_of(pod):
         return "is switching another machine, and must not be interrupted"
     if force:
         return None
@@ -36,10 +36,10 @@ async def _move(m: Machine, pod: Pod, force: bool) -> str | None:
         "deleteOptions": {"preconditions": {"uid": pod.metadata.uid}},
     }
     try:
-        await m.cluster.client.create(pod.path("eviction"), eviction)
+        await ctx.cluster.client.create(pod.path("eviction"), eviction)
     except NotFoundError:
         return None
     except ApiError as error:
-        m.look_again(_RETRY)
+        ctx.requeue_after(_RETRY)
         return f"cannot be evicted: {error}"
     return "is terminating"

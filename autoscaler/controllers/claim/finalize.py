@@ -7,44 +7,46 @@ from autoscaler.api.claim import Call, Claim
 from autoscaler.api.group import NodeObject
 from autoscaler.api.reasons import Reason
 from autoscaler.controllers import events, node
-from autoscaler.controllers.claim import failure
-from autoscaler.controllers.machine import Machine
-from autoscaler.policy import claims, marks
+from autoscaler.controllers.claim import boot_failure
+from autoscaler.controllers.context import SlotContext
+from autoscaler.policy import claims, node_marks
 
 
-async def run(m: Machine, claim: Claim) -> None:
-    await m.write_status()
+async def run(ctx: SlotContext, claim: Claim) -> None:
+    await ctx.write_status()
     reason = claim.state.reason
-    if reason == Reason.BOOT_TIMEOUT and not await failure.power_down(m, claim):
+    if reason == Reason.BOOT_TIMEOUT and not await boot_failure.power_down(ctx, claim):
         return
 
-    if not m.view.reporting:
-        await node.park(m)
-    elif m.view.node:
-        await m.edit_node(marks.forget_stop(m.view.node))
+    if not ctx.view.reporting:
+        await node.park(ctx)
+    elif ctx.view.node:
+        await ctx.edit_node(node_marks.forget_stop(ctx.view.node))
 
     if claim.rebooting:
-        await _start_again(m, claim)
+        await _start_again(ctx, claim)
     elif reason == Reason.POWERED_OFF:
-        await _delete_node(m, claim)
+        await _delete_node(ctx, claim)
     elif reason == Reason.SHUTDOWN_REFUSED:
-        await _resume(m, claim)
+        await _resume(ctx, claim)
     elif reason == Reason.MACHINE_GONE:
-        await _wake_again(m, claim)
-    await m.unlock(m.claim(claim.name))
+        await _wake_again(ctx, claim)
+    await ctx.remove_finalizer(ctx.claim(claim.name))
 
 
-async def _start_again(m: Machine, claim: Claim) -> None:
+async def _start_again(ctx: SlotContext, claim: Claim) -> None:
     """The heir is there before this claim lets go, so the target never dips."""
     kept = {key: value for key, value in claim.annotations.items() if key == keys.CAUSE}
     mark = {keys.REBOOT_OF: claim.rebooted_boot or ""}
-    if heir := m.view.live_claim:
-        if not mark.items() <= heir.annotations.items():  # someone made it meanwhile
-            heir = await m.lock(heir)
-            wanted = heir.with_metadata(annotations=heir.annotations | mark)
-            await m.amend(heir, wanted.but(spec=heir.spec.but(request=claim.spec.request)))
+    if replacement := ctx.view.live_claim:
+        if not mark.items() <= replacement.annotations.items():  # someone made it meanwhile
+            replacement = await ctx.add_finalizer(replacement)
+            wanted = replacement.with_metadata(annotations=replacement.annotations | mark)
+            await ctx.update_claim(
+                replacement, wanted.but(spec=replacement.spec.but(request=claim.spec.request))
+            )
     elif claim.stop:
-        await m.new_claim(
+        await ctx.new_claim(
             claim.call or Call.REBOOT,
             hold_until=claim.spec.hold_until,
             annotations=kept | mark,
@@ -52,33 +54,35 @@ async def _start_again(m: Machine, claim: Claim) -> None:
         )
 
 
-async def _delete_node(m: Machine, claim: Claim) -> None:
-    view, stop = m.view, claim.stop
+async def _delete_node(ctx: SlotContext, claim: Claim) -> None:
+    view, stop = ctx.view, claim.stop
     # Someone else's cordon would be lost with the Node.
     keep = view.settings.node_object is NodeObject.KEEP or view.foreign_cordon
     if view.node and not view.reporting and (stop or not keep):
-        await m.cluster.delete(view.node, unchanged=True)
-        m.view = replace(view, node=None)
-        m.announce(events.node_deleted(m.node_name, stop.by if stop else "nodeObject: Delete"))
+        await ctx.cluster.delete(view.node, unchanged=True)
+        ctx.view = replace(view, node=None)
+        ctx.emit_event(
+            events.node_deleted(ctx.node_name, stop.by if stop else "nodeObject: Delete")
+        )
 
 
-async def _resume(m: Machine, claim: Claim) -> None:
-    if m.view.live_claim is None:
-        refusals = m.view.slot.status.refused_shutdowns if m.view.slot.status else 1
-        until = m.now + claims.hold_after(refusals)
+async def _resume(ctx: SlotContext, claim: Claim) -> None:
+    if ctx.view.live_claim is None:
+        refusals = ctx.view.slot.status.refused_shutdowns if ctx.view.slot.status else 1
+        until = ctx.now + claims.hold_after(refusals)
         if claim.stop:  # nobody has taken back the hold that the claim had
             until = max(until, claim.spec.hold_until or until)
-        await m.new_claim(
+        await ctx.new_claim(
             Call.SHUTDOWN_REFUSED,
             hold_until=until,
             annotations={keys.CAUSE: claim.message},
         )
     # The hold goes on before the cordon comes off, or cluster-autoscaler asks again at once.
-    await node.tend(m)
+    await node.sync_node(ctx)
 
 
-async def _wake_again(m: Machine, claim: Claim) -> None:
+async def _wake_again(ctx: SlotContext, claim: Claim) -> None:
     until = claim.spec.hold_until
-    wanted = until is not None and until > m.now and not claim.deleting
-    if wanted and m.view.may_wake and m.view.live_claim is None:
-        await m.new_claim(Call.HOLD, hold_until=until)
+    wanted = until is not None and until > ctx.now and not claim.deleting
+    if wanted and ctx.view.may_wake and ctx.view.live_claim is None:
+        await ctx.new_claim(Call.HOLD, hold_until=until)

@@ -12,248 +12,272 @@ from autoscaler.api.powerpod import PowerPodSpec
 from autoscaler.api.reasons import Reason
 from autoscaler.api.scalars import format_time
 from autoscaler.controllers import events
-from autoscaler.controllers.claim import consent
-from autoscaler.controllers.machine import Machine
+from autoscaler.controllers.claim import preconditions
+from autoscaler.controllers.context import SlotContext
 from autoscaler.kube.errors import ApiError
-from autoscaler.policy import drivers, jobs, marks, shutdown
-from autoscaler.policy.conditions import Why
+from autoscaler.policy import node_marks, power_drivers, power_jobs, power_off
+from autoscaler.policy.conditions import StatusReason
 
 # Answers that a retry of the same Job will not change.
 # A driver waits for all of shutdownTimeout, and must live to report that.
 _DRIVER_OVERHEAD = timedelta(minutes=2)
 
 
-def _job(m: Machine, run: PowerRun) -> Job | None:
-    return next((job for job in m.view.jobs if job.name == run.job), None)
+def _job(ctx: SlotContext, run: PowerRun) -> Job | None:
+    return next((job for job in ctx.view.jobs if job.name == run.job), None)
 
 
-def _observe(m: Machine, direction: Direction, run: PowerRun) -> PowerRun:
-    pod_events = m.cluster.pod_events_of(run.job)
-    seen = jobs.observe(run, _job(m, run), m.view.power_pods, m.now, pod_events)
+def _observe(ctx: SlotContext, direction: Direction, run: PowerRun) -> PowerRun:
+    pod_events = ctx.cluster.pod_events_of(run.job)
+    seen = power_jobs.observe(run, _job(ctx, run), ctx.view.power_pods, ctx.now, pod_events)
     if seen.obstacle and seen.obstacle != run.obstacle:
-        return seen.but(obstacle=_redact(m, direction, run, seen.obstacle))
+        return seen.but(obstacle=_redact(ctx, direction, run, seen.obstacle))
     return seen
 
 
-def has_job(m: Machine, run: PowerRun) -> bool:
+def has_job(ctx: SlotContext, run: PowerRun) -> bool:
     """Whether the run's Job has been made, even if it is gone again."""
-    return run.state is not RunState.REQUESTED or _job(m, run) is not None
+    return run.state is not RunState.REQUESTED or _job(ctx, run) is not None
 
 
-def startup_now(m: Machine, claim: Claim) -> PowerRun | None:
+def startup_now(ctx: SlotContext, claim: Claim) -> PowerRun | None:
     """The startup run brought up to date, for the stages that do not wait for it."""
-    return _observe(m, Direction.STARTUP, claim.state.startup) if claim.state.startup else None
+    return _observe(ctx, Direction.STARTUP, claim.state.startup) if claim.state.startup else None
 
 
-async def _stop(m: Machine, job: Job) -> None:
+async def _stop(ctx: SlotContext, job: Job) -> None:
     if not job.deleting:
         # In the foreground, so that the Job is there for as long as its pod is.
-        await m.cluster.delete(job, propagationPolicy="Foreground")
+        await ctx.cluster.delete(job, propagationPolicy="Foreground")
 
 
-async def withdraw_waiting_shutdowns(m: Machine) -> None:
+async def withdraw_waiting_shutdowns(ctx: SlotContext) -> None:
     """For Jobs whose claim is gone: nothing would stop them if a guard appeared."""
-    for job in m.view.jobs_for(Direction.SHUTDOWN):
-        waiting = all(p.status.phase == "Pending" for p in jobs.pods_of(job, m.view.power_pods))
+    for job in ctx.view.jobs_for(Direction.SHUTDOWN):
+        waiting = all(
+            p.status.phase == "Pending" for p in power_jobs.pods_of(job, ctx.view.power_pods)
+        )
         if waiting and not job.verdict:
-            await _stop(m, job)
+            await _stop(ctx, job)
 
 
-async def make_way(m: Machine) -> Why | None:
+async def wait_for_other_jobs(ctx: SlotContext) -> StatusReason | None:
     """Why no power pod may start now. A slot has one at a time, so an old startup is stopped."""
-    for job in m.view.jobs_for(Direction.STARTUP):
-        pods = jobs.pods_of(job, m.view.power_pods)
+    for job in ctx.view.jobs_for(Direction.STARTUP):
+        pods = power_jobs.pods_of(job, ctx.view.power_pods)
         if not (job.verdict or (pods and all(pod.finished for pod in pods))):
-            await _stop(m, job)
-    if job_name := next(filter(None, map(m.view.active_job, Direction)), None):
-        return Why(Reason.SLOT_BUSY, f"waiting for the pod of Job {job_name} to end")
+            await _stop(ctx, job)
+    if job_name := next(filter(None, map(ctx.view.active_job, Direction)), None):
+        return StatusReason(Reason.SLOT_BUSY, f"waiting for the pod of Job {job_name} to end")
     return None
 
 
-def _driver_for(m: Machine, direction: Direction, run: PowerRun) -> Driver | None:
-    spec = m.view.slot.spec
-    return drivers.cutter(spec.power) if run.cut else drivers.chosen(spec, direction)
+def _driver_for(ctx: SlotContext, direction: Direction, run: PowerRun) -> Driver | None:
+    spec = ctx.view.slot.spec
+    return power_drivers.cutter(spec.power) if run.cut else power_drivers.chosen(spec, direction)
 
 
 async def request(
-    m: Machine, claim: Claim, direction: Direction, cut: bool = False, **changes: Any
+    ctx: SlotContext, claim: Claim, direction: Direction, cut: bool = False, **changes: Any
 ) -> Claim:
     """Record the next run. Its Job is made only from that record, so it is made once."""
-    run = jobs.new_run(claim, direction).but(cut=cut or None)
-    run = run.but(driver=_driver_for(m, direction, run))
+    run = power_jobs.new_run(claim, direction).but(cut=cut or None)
+    run = run.but(driver=_driver_for(ctx, direction, run))
     if direction is Direction.STARTUP:
         changes["attempt"] = run.attempt
-        if (last := claim.state.startup) and jobs.may_have_run(last):
+        if (last := claim.state.startup) and power_jobs.may_have_run(last):
             run = run.but(repeats=True, found_on=last.found_on)
     else:
-        changes["startup"] = startup_now(m, claim)
-        reporting = m.view.reporting
-        run = run.but(silent_before=not reporting, boot_id=m.view.boot_id if reporting else None)
-    return await _report(m, claim, direction, run, _about_to_start(direction, run), **changes)
+        changes["startup"] = startup_now(ctx, claim)
+        reporting = ctx.view.reporting
+        run = run.but(silent_before=not reporting, boot_id=ctx.view.boot_id if reporting else None)
+    return await _report(ctx, claim, direction, run, _about_to_start(direction, run), **changes)
 
 
 async def follow(
-    m: Machine, claim: Claim, direction: Direction, limit: timedelta
+    ctx: SlotContext, claim: Claim, direction: Direction, limit: timedelta
 ) -> tuple[Claim, PowerRun | None]:
     """Make the requested run's Job and report on it. The run is returned once it has ended."""
     recorded = claim.run(direction)
     if recorded is None or recorded.ended_at:
         return claim, recorded
-    run = _observe(m, direction, recorded)
+    run = _observe(ctx, direction, recorded)
     if run.state is RunState.REQUESTED:
-        if wait := await make_way(m) or await consent.last_objection(m, claim, direction):
-            return await m.report(claim, wait), None
-        run = await _start(m, claim, direction, run, limit)
+        if wait := await wait_for_other_jobs(ctx) or await preconditions.final_blocked_reason(
+            ctx, claim, direction
+        ):
+            return await ctx.report(claim, wait), None
+        run = await _start(ctx, claim, direction, run, limit)
 
-    why = Why(Reason.POWER_POD_RUNNING, jobs.told(direction, run))
+    why = StatusReason(Reason.POWER_POD_RUNNING, power_jobs.describe_run(direction, run))
     if run.driver is Driver.MANUAL and run.state is RunState.SUCCEEDED:
-        why = button(m, direction)
+        why = button(ctx, direction)
     elif run.state is RunState.WAITING:
-        run, why = _waiting(m, direction, run)
+        run, why = _waiting(ctx, direction, run)
         # A pod can wait for minutes, for a node or an image.
-        if (objection := consent.objection(m, claim, direction)) and (job := _job(m, run)):
+        if (objection := preconditions.blocked_reason(ctx, claim, direction)) and (
+            job := _job(ctx, run)
+        ):
             run, why = run.but(withdrawn=True), objection
-            await _stop(m, job)
+            await _stop(ctx, job)
     elif not run.ended_at or run.state is not RunState.NEVER_STARTED:
         run = run.but(obstacle=None)
-    claim = await _report(m, claim, direction, run, why)
+    claim = await _report(ctx, claim, direction, run, why)
     if run.obstacle and run.obstacle != recorded.obstacle:
-        m.announce(events.power_pod_blocked(why), claim)
-    needed = m.view.reporting == (direction is Direction.SHUTDOWN)
+        ctx.emit_event(events.power_pod_blocked(why), claim)
+    needed = ctx.view.reporting == (direction is Direction.SHUTDOWN)
     if why.reason is Reason.WAITING_FOR_BUTTON and needed:
-        m.announce(events.button_requested(why), claim)
+        ctx.emit_event(events.button_requested(why), claim)
     return claim, run if run.ended_at else None
 
 
-def button(m: Machine, direction: Direction) -> Why:
-    power = m.view.slot.spec.power
+def button(ctx: SlotContext, direction: Direction) -> StatusReason:
+    power = ctx.view.slot.spec.power
     how = power.manual.instructions if power and power.manual else None
     verb = "switch on" if direction is Direction.STARTUP else "shut down"
-    asked = f"please {verb} the machine {m.node_name}"
-    return Why(Reason.WAITING_FOR_BUTTON, f"{asked}: {how}" if how else asked)
+    asked = f"please {verb} the machine {ctx.node_name}"
+    return StatusReason(Reason.WAITING_FOR_BUTTON, f"{asked}: {how}" if how else asked)
 
 
 async def shut_down(
-    m: Machine, claim: Claim
-) -> tuple[Claim, tuple[PowerRun, shutdown.Verdict] | None]:
+    ctx: SlotContext, claim: Claim
+) -> tuple[Claim, tuple[PowerRun, power_off.Verdict] | None]:
     """Follow the requested shutdown until it is clear what came of it."""
-    settings = m.view.settings
+    settings = ctx.view.settings
     # A script may drain storage of its own first.
     limit = settings.drain_timeout + settings.shutdown_timeout
     if (requested := claim.state.shutdown) and requested.driver:
         limit += _DRIVER_OVERHEAD
-    claim, run = await follow(m, claim, Direction.SHUTDOWN, limit)
+    claim, run = await follow(ctx, claim, Direction.SHUTDOWN, limit)
     if run is None or run.ended_at is None:
         return claim, None
 
-    silent_since = m.silent_since(claim)
-    verdict = shutdown.judge(run, run.ended_at, silent_since, m.view.boot_id, settings, m.now)
-    if isinstance(verdict, shutdown.NotBefore):
-        m.has_come(verdict.moment)
+    silent_since = ctx.silent_since(claim)
+    verdict = power_off.evaluate_shutdown(
+        run, run.ended_at, silent_since, ctx.view.boot_id, settings, ctx.now
+    )
+    if isinstance(verdict, power_off.NotBefore):
+        ctx.has_come(verdict.moment)
         state = "is silent, and counts as off at" if silent_since else "still reports; it has until"
-        told = jobs.told(Direction.SHUTDOWN, run)
-        wait = f"{told}; {m.node_name} {state} {format_time(verdict.moment)}"
-    elif job := m.view.active_job(Direction.SHUTDOWN):
+        told = power_jobs.describe_run(Direction.SHUTDOWN, run)
+        wait = f"{told}; {ctx.node_name} {state} {format_time(verdict.moment)}"
+    elif job := ctx.view.active_job(Direction.SHUTDOWN):
         wait = f"the shutdown pod of Job {job} can still run"
-    elif shutdown.calls_for_cut(
-        m.view.slot.spec, run, verdict, claim.state.reason != Reason.BOOT_TIMEOUT
+    elif power_off.calls_for_cut(
+        ctx.view.slot.spec, run, verdict, claim.state.reason != Reason.BOOT_TIMEOUT
     ):
-        claim = await request(m, claim, Direction.SHUTDOWN, cut=True)
-        m.announce(events.cutting_power(m.node_name, jobs.told(Direction.SHUTDOWN, run)), claim)
+        claim = await request(ctx, claim, Direction.SHUTDOWN, cut=True)
+        ctx.emit_event(
+            events.cutting_power(ctx.node_name, power_jobs.describe_run(Direction.SHUTDOWN, run)),
+            claim,
+        )
         return claim, None
     else:
         return claim, (run, verdict)
-    why = Why(Reason.WAITING_FOR_POWER_OFF, wait)
+    why = StatusReason(Reason.WAITING_FOR_POWER_OFF, wait)
     if run.driver is Driver.MANUAL and not silent_since:
-        why = button(m, Direction.SHUTDOWN)
-    return await m.report(claim, why), None
+        why = button(ctx, Direction.SHUTDOWN)
+    return await ctx.report(claim, why), None
 
 
-async def clear_stranded_pods(m: Machine) -> None:
+async def clear_stranded_pods(ctx: SlotContext) -> None:
     """A power pod whose own host has died would stay Terminating, and block the slot for ever."""
-    patience = m.view.settings.lost_after
-    for pod in m.view.power_pods:
-        host = m.cluster.nodes.get(pod.spec.node_name)
+    patience = ctx.view.settings.lost_after
+    for pod in ctx.view.power_pods:
+        host = ctx.cluster.nodes.get(pod.spec.node_name)
         if host is None or pod.finished or not pod.deleting:
             continue
-        if m.has_come((host.silent_since or m.now) + patience) and not host.reporting:
-            await m.cluster.delete(pod, gracePeriodSeconds=0)
+        if ctx.has_come((host.silent_since or ctx.now) + patience) and not host.reporting:
+            await ctx.cluster.delete(pod, gracePeriodSeconds=0)
 
 
-async def expire_jobs(m: Machine) -> None:
+async def expire_jobs(ctx: SlotContext) -> None:
     """Give each finished Job its TTL, once no claim still has to record its outcome."""
-    claim = m.view.acting_claim
+    claim = ctx.view.acting_claim
     runs = filter(None, map(claim.run, Direction)) if claim else ()
     unrecorded = {run.job for run in runs if not run.ended_at}
-    for job in m.view.jobs:
+    for job in ctx.view.jobs:
         due = job.verdict and job.spec.ttl_seconds_after_finished is None and not job.deleting
         if due and job.name not in unrecorded:
-            spec = jobs.pod_spec_of(m.view.slot, job.labels.get(keys.JOB_TYPE, ""))
+            spec = power_jobs.pod_spec_of(ctx.view.slot, job.labels.get(keys.JOB_TYPE, ""))
             ttl = JobSpec(ttl_seconds_after_finished=spec.ttl_seconds_after_finished)
-            await m.cluster.update(job, job.but(spec=ttl))
+            await ctx.cluster.update(job, job.but(spec=ttl))
 
 
 async def _report(
-    m: Machine, claim: Claim, direction: Direction, run: PowerRun, why: Why, **changes: Any
+    ctx: SlotContext,
+    claim: Claim,
+    direction: Direction,
+    run: PowerRun,
+    why: StatusReason,
+    **changes: Any,
 ) -> Claim:
-    return await m.report(claim, why, **changes, **{direction.value: run})
+    return await ctx.report(claim, why, **changes, **{direction.value: run})
 
 
 async def _start(
-    m: Machine, claim: Claim, direction: Direction, run: PowerRun, limit: timedelta
+    ctx: SlotContext, claim: Claim, direction: Direction, run: PowerRun, limit: timedelta
 ) -> PowerRun:
-    if run.driver != _driver_for(m, direction, run) or (run.cut and not run.driver):
+    if run.driver != _driver_for(ctx, direction, run) or (run.cut and not run.driver):
         changed = "the slot's spec changed before the Job was made"
-        return run.but(state=RunState.NEVER_STARTED, obstacle=changed, ended_at=m.now)
-    if direction is Direction.SHUTDOWN and m.view.node and m.view.reporting:
-        await m.edit_node(marks.expect_stop(m.view.node, m.now))
+        return run.but(state=RunState.NEVER_STARTED, obstacle=changed, ended_at=ctx.now)
+    if direction is Direction.SHUTDOWN and ctx.view.node and ctx.view.reporting:
+        await ctx.edit_node(node_marks.expect_stop(ctx.view.node, ctx.now))
     if run.driver is Driver.MANUAL:
-        return run.but(state=RunState.SUCCEEDED, ended_at=m.now)
+        return run.but(state=RunState.SUCCEEDED, ended_at=ctx.now)
     try:
-        manifest = jobs.manifest(
-            m.view.slot, claim, direction, run.job, limit, _pod(m, direction, run)
+        manifest = power_jobs.manifest(
+            ctx.view.slot, claim, direction, run.job, limit, _pod(ctx, direction, run)
         )
-        job = await m.cluster.create(Job, manifest)
+        job = await ctx.cluster.create(Job, manifest)
     except ApiError as error:
         if not error.rejected:
             raise
-        obstacle = _redact(m, direction, run, f"the API server refused the Job: {error}")
-        return run.but(state=RunState.NEVER_STARTED, obstacle=obstacle, ended_at=m.now)
-    m.view = replace(m.view, jobs=(*m.view.jobs, job))
-    m.announce(events.power_job_created(direction, job.name), claim)
+        obstacle = _redact(ctx, direction, run, f"the API server refused the Job: {error}")
+        return run.but(state=RunState.NEVER_STARTED, obstacle=obstacle, ended_at=ctx.now)
+    ctx.view = replace(ctx.view, jobs=(*ctx.view.jobs, job))
+    ctx.emit_event(events.power_job_created(direction, job.name), claim)
     return run.but(state=RunState.WAITING)
 
 
-def _pod(m: Machine, direction: Direction, run: PowerRun) -> PowerPodSpec:
-    power, wait = m.view.slot.spec.power, m.view.settings.shutdown_timeout
+def _pod(ctx: SlotContext, direction: Direction, run: PowerRun) -> PowerPodSpec:
+    power, wait = ctx.view.slot.spec.power, ctx.view.settings.shutdown_timeout
     if power and run.driver in power.dump():
-        return drivers.pod_spec(power, run, direction, wait, m.cluster.config)
-    return jobs.pod_spec_of(m.view.slot, direction)
+        return power_drivers.pod_spec(power, run, direction, wait, ctx.cluster.config)
+    return power_jobs.pod_spec_of(ctx.view.slot, direction)
 
 
-def _redact(m: Machine, direction: Direction, run: PowerRun, text: str) -> str:
-    spec = _pod(m, direction, run)
+def _redact(ctx: SlotContext, direction: Direction, run: PowerRun, text: str) -> str:
+    spec = _pod(ctx, direction, run)
     # Of a driver's arguments only the last is the user's.
-    return jobs.redact(text, spec.but(args=spec.args[-1:]) if run.driver and spec.args else spec)
+    return power_jobs.redact(
+        text, spec.but(args=spec.args[-1:]) if run.driver and spec.args else spec
+    )
 
 
-def _about_to_start(direction: Direction, run: PowerRun) -> Why:
-    return Why(Reason.POWER_POD_PENDING, f"waiting for the {direction} pod of Job {run.job}")
+def _about_to_start(direction: Direction, run: PowerRun) -> StatusReason:
+    return StatusReason(
+        Reason.POWER_POD_PENDING, f"waiting for the {direction} pod of Job {run.job}"
+    )
 
 
-def _waiting(m: Machine, direction: Direction, run: PowerRun) -> tuple[PowerRun, Why]:
-    job = _job(m, run)
-    pods = jobs.pods_of(job, m.view.power_pods) if job else []
-    faults = m.cluster.faults_by_job[job.metadata.uid or ""] if job else ()
+def _waiting(
+    ctx: SlotContext, direction: Direction, run: PowerRun
+) -> tuple[PowerRun, StatusReason]:
+    job = _job(ctx, run)
+    pods = power_jobs.pods_of(job, ctx.view.power_pods) if job else []
+    faults = ctx.cluster.faults_by_job[job.metadata.uid or ""] if job else ()
     why = _about_to_start(direction, run)
     if pods:
-        obstacle = jobs.pending_cause(pods[0], m.cluster.pod_events_of(run.job), run.obstacle)
+        obstacle = power_jobs.pending_cause(
+            pods[0], ctx.cluster.pod_events_of(run.job), run.obstacle
+        )
         if obstacle and obstacle != run.obstacle:
-            obstacle = _redact(m, direction, run, obstacle)
+            obstacle = _redact(ctx, direction, run, obstacle)
     elif faults:
         why = why._replace(reason=Reason.POWER_POD_NOT_CREATED)
         complaint = min(faults, key=lambda event: event.seniority).message
-        obstacle = jobs.creation_fault(_redact(m, direction, run, complaint))
+        obstacle = power_jobs.creation_fault(_redact(ctx, direction, run, complaint))
     else:
         obstacle = run.obstacle
     if obstacle:

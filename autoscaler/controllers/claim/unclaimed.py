@@ -3,29 +3,31 @@
 from autoscaler.api.claim import Call, Direction
 from autoscaler.api.reasons import Reason
 from autoscaler.controllers import node
-from autoscaler.controllers.claim import power
-from autoscaler.controllers.machine import Machine
-from autoscaler.policy import marks
-from autoscaler.policy.conditions import Why
+from autoscaler.controllers.claim import power_jobs
+from autoscaler.controllers.context import SlotContext
+from autoscaler.policy import node_marks
+from autoscaler.policy.conditions import StatusReason
 
 
-async def run(m: Machine) -> None:
-    if await unfinished_shutdown(m):
+async def run(ctx: SlotContext) -> None:
+    if await unfinished_shutdown(ctx):
         return
-    if m.view.up:
-        await m.new_claim(Call.ADOPT)
+    if ctx.view.up:
+        await ctx.new_claim(Call.ADOPT)
         return
-    await node.park(m)
-    if m.view.owed_a_wake:
-        await m.new_claim(Call.HOLD)
+    await node.park(ctx)
+    if ctx.view.owed_a_wake:
+        await ctx.new_claim(Call.HOLD)
 
 
-async def unfinished_shutdown(m: Machine) -> Why | None:
+async def unfinished_shutdown(ctx: SlotContext) -> StatusReason | None:
     """Wait out a shutdown whose claim has gone, until the machine is clearly on or off."""
-    view = m.view
+    view = ctx.view
     if job := view.active_job(Direction.SHUTDOWN):
-        await power.withdraw_waiting_shutdowns(m)
-        return Why(Reason.WAITING_FOR_POWER_OFF, f"the shutdown pod of Job {job} can still run")
+        await power_jobs.withdraw_waiting_shutdowns(ctx)
+        return StatusReason(
+            Reason.WAITING_FOR_POWER_OFF, f"the shutdown pod of Job {job} can still run"
+        )
     if view.node is None or view.stopping_since is None:
         return None
     if silent_since := view.node.silent_since:
@@ -37,7 +39,9 @@ async def unfinished_shutdown(m: Machine) -> Why | None:
             if job.verdict
         ]
         clear = max(filter(None, (view.stopping_since, *ends))) + view.settings.shutdown_timeout
-    if not m.has_come(clear):
-        return Why(Reason.WAITING_FOR_POWER_OFF, "the machine was told to stop, and may yet do so")
-    await m.edit_node(marks.forget_stop(view.node))
+    if not ctx.has_come(clear):
+        return StatusReason(
+            Reason.WAITING_FOR_POWER_OFF, "the machine was told to stop, and may yet do so"
+        )
+    await ctx.edit_node(node_marks.forget_stop(view.node))
     return None

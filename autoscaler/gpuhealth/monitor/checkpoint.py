@@ -7,15 +7,15 @@ from pydantic import ValidationError
 
 from autoscaler.api.meta import Model
 from autoscaler.api.scalars import Time
-from autoscaler.gpuhealth.findings import Finding
-from autoscaler.gpuhealth.source import Incident
+from autoscaler.gpuhealth.monitor.findings import Finding
+from autoscaler.gpuhealth.monitor.source import Incident
 from autoscaler.runtime.address import StartupError
 from autoscaler.runtime.log import Logger
 
 log = Logger("gpu-monitor")
 
 
-class Memory(Model):
+class Checkpoint(Model):
     boot_id: str
     since: Time
     """When a monitor first ran in this boot."""
@@ -27,21 +27,21 @@ class Memory(Model):
     """The skipped checks that have had theirs."""
 
 
-class Ledger:
+class CheckpointStore:
     def __init__(self, directory: Path, boot_id: str, now: datetime) -> None:
         self._file = directory / "gpu-monitor.json"
         try:
             directory.mkdir(parents=True, exist_ok=True)
-            self.memory = self._read(Memory(boot_id=boot_id, since=now))
+            self.memory = self._read(Checkpoint(boot_id=boot_id, since=now))
             self._write()
         except OSError as error:
             raise StartupError(
                 f"--state-dir {directory}: {error.strerror}: name a writable directory"
             ) from error
 
-    def _read(self, blank: Memory) -> Memory:
+    def _read(self, blank: Checkpoint) -> Checkpoint:
         try:
-            kept = Memory.model_validate_json(self._file.read_bytes())
+            kept = Checkpoint.model_validate_json(self._file.read_bytes())
         except FileNotFoundError:
             return blank
         except ValidationError:

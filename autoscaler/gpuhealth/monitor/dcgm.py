@@ -12,7 +12,7 @@ from autoscaler.api.dcgm_codes import code_name
 from autoscaler.api.gpu import Check, Gpu
 from autoscaler.api.modules import Dcgm, DcgmMode
 from autoscaler.api.monitor import Monitor
-from autoscaler.gpuhealth.source import Incident, Reading, SourceError
+from autoscaler.gpuhealth.monitor.source import Incident, Reading, SourceError
 from autoscaler.runtime.address import StartupError
 
 # Numbers, since the names differ from release to release.

@@ -8,9 +8,9 @@ from datetime import datetime
 from autoscaler.api.gpu import Action, Check, Gpu
 from autoscaler.api.modules import DcgmMode
 from autoscaler.api.monitor import Monitor
-from autoscaler.gpuhealth import findings
-from autoscaler.gpuhealth.findings import Finding, Key, action_for, key_of
-from autoscaler.gpuhealth.source import Incident, Reading
+from autoscaler.gpuhealth.monitor import findings
+from autoscaler.gpuhealth.monitor.findings import Finding, Key, action_for, key_of
+from autoscaler.gpuhealth.monitor.source import Incident, Reading
 
 _BRAKE_BIT = 0x80
 _IMEX = "DCGM_FR_IMEX_UNHEALTHY"
@@ -48,7 +48,7 @@ class _SampleWatch:
         return bool(self.found) or (bool(complaints) and not any(self.streaks.values()))
 
 
-class Judge:
+class Evaluator:
     def __init__(
         self,
         settings: Monitor,

@@ -9,12 +9,12 @@ from prometheus_client import REGISTRY
 
 from autoscaler.api.modules import DcgmMode
 from autoscaler.api.monitor import Monitor
-from autoscaler.gpuhealth.judge import Judge
-from autoscaler.gpuhealth.ledger import Ledger
-from autoscaler.gpuhealth.metrics import JudgeCollector
-from autoscaler.gpuhealth.poller import Poller
-from autoscaler.gpuhealth.publisher import Publisher
-from autoscaler.gpuhealth.source import Source
+from autoscaler.gpuhealth.monitor.checkpoint import CheckpointStore
+from autoscaler.gpuhealth.monitor.evaluator import Evaluator
+from autoscaler.gpuhealth.monitor.metrics import EvaluatorCollector
+from autoscaler.gpuhealth.monitor.poller import Poller
+from autoscaler.gpuhealth.monitor.publisher import Publisher
+from autoscaler.gpuhealth.monitor.source import Source
 from autoscaler.kube.client import Client
 from autoscaler.runtime import web
 from autoscaler.runtime.address import Address, StartupError
@@ -49,11 +49,11 @@ async def monitor(
     for signal_number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(signal_number, stop.set)
 
-    ledger = Ledger(state_dir, boot_id, wall_clock())
-    judge = Judge(settings, mode, ledger.memory.lasting, ledger.memory.hang)
+    ledger = CheckpointStore(state_dir, boot_id, wall_clock())
+    judge = Evaluator(settings, mode, ledger.memory.lasting, ledger.memory.hang)
     publisher = Publisher(client, node_name, judge, ledger)
     poller = Poller(source, judge, settings.dcgm, publisher.changed)
-    REGISTRY.register(JudgeCollector(judge))
+    REGISTRY.register(EvaluatorCollector(judge))
 
     async with web.serve(_app(poller), address, "--bind-address"):
         log.info("starting", node=node_name, mode=mode)

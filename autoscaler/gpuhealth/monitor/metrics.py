@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from prometheus_client.core import GaugeMetricFamily, Metric, UnknownMetricFamily
 from prometheus_client.registry import Collector
 
-from autoscaler.gpuhealth.judge import Judge
+from autoscaler.gpuhealth.monitor.evaluator import Evaluator
 from autoscaler.runtime.metrics import PREFIX
 
 
@@ -13,8 +13,8 @@ def _gpu_id(index: int | None) -> str:
     return "" if index is None else str(index)
 
 
-class JudgeCollector(Collector):
-    def __init__(self, judge: Judge) -> None:
+class EvaluatorCollector(Collector):
+    def __init__(self, judge: Evaluator) -> None:
         self._judge = judge
 
     def collect(self) -> Iterator[Metric]:

@@ -13,7 +13,7 @@ import pynvml as nvml
 from autoscaler.api.dcgm_codes import canonical
 from autoscaler.api.gpu import Check, Gpu
 from autoscaler.api.monitor import Monitor
-from autoscaler.gpuhealth.source import Incident, Reading, SourceError
+from autoscaler.gpuhealth.monitor.source import Incident, Reading, SourceError
 from autoscaler.runtime.address import StartupError
 from autoscaler.runtime.clock import Clock, wall_clock
 

@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import TypeVar
 
 from autoscaler.api.monitor import Polling
-from autoscaler.gpuhealth.judge import Judge
-from autoscaler.gpuhealth.source import Source, SourceError
+from autoscaler.gpuhealth.monitor.evaluator import Evaluator
+from autoscaler.gpuhealth.monitor.source import Source, SourceError
 from autoscaler.runtime.log import Logger
 from autoscaler.threads import detached
 
@@ -24,7 +24,7 @@ class Poller:
     def __init__(
         self,
         source: Source,
-        judge: Judge,
+        judge: Evaluator,
         settings: Polling,
         changed: Callable[[], None],
         clock: Callable[[], float] = time.monotonic,

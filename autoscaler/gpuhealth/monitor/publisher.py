@@ -11,14 +11,14 @@ from autoscaler.api import keys
 from autoscaler.api.core import CoreCondition, Node
 from autoscaler.api.reasons import EventReason
 from autoscaler.api.scalars import Time, format_time
-from autoscaler.gpuhealth.findings import Finding
-from autoscaler.gpuhealth.judge import Judge
-from autoscaler.gpuhealth.ledger import Ledger
+from autoscaler.gpuhealth.monitor.checkpoint import CheckpointStore
+from autoscaler.gpuhealth.monitor.evaluator import Evaluator
+from autoscaler.gpuhealth.monitor.findings import Finding
 from autoscaler.kube.client import Client
 from autoscaler.kube.errors import ApiError
 from autoscaler.runtime.cache import Cache
 from autoscaler.runtime.clock import Clock, wall_clock
-from autoscaler.runtime.events import Notice, Recorder
+from autoscaler.runtime.events import EventMessage, Recorder
 from autoscaler.runtime.log import Logger
 from autoscaler.runtime.queue import WorkQueue
 
@@ -31,7 +31,7 @@ _TIME: TypeAdapter[datetime] = TypeAdapter(Time)
 
 
 def changed_conditions(
-    node: Node, judge: Judge, found: Collection[Finding], booted: datetime, now: datetime
+    node: Node, judge: Evaluator, found: Collection[Finding], booted: datetime, now: datetime
 ) -> list[CoreCondition]:
     present = {condition.type: condition for condition in node.status.conditions}
     changed = []
@@ -58,17 +58,22 @@ def changed_conditions(
     return changed
 
 
-def _notice(finding: Finding, healthy: bool) -> Notice:
+def _notice(finding: Finding, healthy: bool) -> EventMessage:
     strategy = "STORE_ONLY" if finding.store_only else "EXECUTE_REMEDIATION"
     verdict = "cleared" if healthy else "fatal" if finding.fatal else "not fatal"
     message = f"{finding.check}, {verdict}, processingStrategy={strategy}: {finding}"
     reason = EventReason.GPU_HEALTHY if healthy else EventReason.GPU_UNHEALTHY
-    return Notice(reason, message, warning=not healthy)
+    return EventMessage(reason, message, warning=not healthy)
 
 
 class Publisher:
     def __init__(
-        self, client: Client, name: str, judge: Judge, ledger: Ledger, clock: Clock = wall_clock
+        self,
+        client: Client,
+        name: str,
+        judge: Evaluator,
+        ledger: CheckpointStore,
+        clock: Clock = wall_clock,
     ) -> None:
         self._client = client
         self._name = name
@@ -142,10 +147,10 @@ class Publisher:
                 ledger.note(told=tuple(f for f in ledger.memory.told if f != finding))
         if skipped := sorted(self._judge.unsupported - set(ledger.memory.unsupported)):
             message = f"skipped, as not supported: {'; '.join(skipped)}"
-            await self._tell(Notice(EventReason.GPU_CHECK_UNSUPPORTED, message), node)
+            await self._tell(EventMessage(EventReason.GPU_CHECK_UNSUPPORTED, message), node)
             ledger.note(unsupported=(*ledger.memory.unsupported, *skipped))
 
-    async def _tell(self, notice: Notice, node: Node) -> None:
+    async def _tell(self, notice: EventMessage, node: Node) -> None:
         await self._events.deliver(notice, node)
         say = log.info if notice.reason is EventReason.GPU_HEALTHY else log.warning
         say(notice.reason, note=notice.message)

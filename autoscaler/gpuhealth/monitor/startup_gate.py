@@ -5,8 +5,8 @@ import time
 from multiprocessing.connection import Connection
 
 from autoscaler.api.monitor import StartupGate
-from autoscaler.gpuhealth.dcgm import DcgmSource
-from autoscaler.gpuhealth.source import SourceError
+from autoscaler.gpuhealth.monitor.dcgm import DcgmSource
+from autoscaler.gpuhealth.monitor.source import SourceError
 from autoscaler.runtime.address import StartupError
 from autoscaler.runtime.log import Logger
 

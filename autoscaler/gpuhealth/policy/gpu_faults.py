@@ -6,7 +6,7 @@ from datetime import datetime
 from autoscaler.api import keys
 from autoscaler.api.core import CoreCondition, Node
 from autoscaler.api.gpu import Check, GpuFault, GpuHealth
-from autoscaler.policy.view import SlotView
+from autoscaler.policy.slot_view import SlotView
 
 _CHECKS = frozenset(Check)
 _LONGEST_MESSAGE = 8192

@@ -7,7 +7,7 @@ from autoscaler.api.claim import ClaimPhase
 from autoscaler.api.gpu import Action, GpuHealth, Remediation, Stage, recommendations
 from autoscaler.api.monitor import Remedies
 from autoscaler.api.scalars import format_duration
-from autoscaler.policy.view import SlotView
+from autoscaler.policy.slot_view import SlotView
 
 _REBOOTS = (Action.RESTART_BM, Action.RESTART_VM)
 _KEPT = 10  # the highest maxAttempts

@@ -3,8 +3,8 @@
 from autoscaler.api.claim import Action, Claim, ClaimPhase, Direction
 from autoscaler.api.reasons import Reason
 from autoscaler.api.slot import Health, SlotPhase
-from autoscaler.policy import drivers
-from autoscaler.policy.view import SlotView
+from autoscaler.policy import power_drivers
+from autoscaler.policy.slot_view import SlotView
 
 
 class NotYetError(Exception):
@@ -54,7 +54,7 @@ def _failure(view: SlotView, claims: list[Claim], otherwise: str) -> FailedError
     if last is None or last.state.reason == Reason.POWERED_OFF:
         return FailedError(otherwise)
     told = f"claim {last.name}: {last.state.reason}: {last.message}"
-    if last.state.reason == Reason.MACHINE_GONE and not drivers.cutter(view.slot.spec.power):
+    if last.state.reason == Reason.MACHINE_GONE and not power_drivers.cutter(view.slot.spec.power):
         told += "; to reset a hung machine, its slot needs spec.power.allowPowerCut"
     return FailedError(told)
 

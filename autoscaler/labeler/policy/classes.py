@@ -9,10 +9,10 @@ from autoscaler.api.core import Node
 from autoscaler.api.dra import ResourceSlice
 from autoscaler.api.labeler import CountClass, LabelerSettings, Placement, Source
 from autoscaler.api.meta import Json
+from autoscaler.labeler.policy import inputs
 from autoscaler.policy import cel
 from autoscaler.policy.devices.pools import is_complete, newest_pools
-from autoscaler.policy.labeler import inputs
-from autoscaler.policy.reserved import Field, owner_of
+from autoscaler.policy.reserved_keys import Field, owner_of
 
 
 class ClassError(Exception):

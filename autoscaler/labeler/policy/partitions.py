@@ -1,6 +1,6 @@
 """What the machines of each partition teach each other."""
 
-from autoscaler.policy.labeler.survey import Survey
+from autoscaler.labeler.policy.survey import Survey
 
 Partition = tuple[str, str]
 """A class's name, and a key."""

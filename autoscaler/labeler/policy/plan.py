@@ -6,11 +6,11 @@ from autoscaler.api import keys, labeler
 from autoscaler.api.config import Config
 from autoscaler.api.core import Node, Pod
 from autoscaler.api.labeler import LabelerRecord
-from autoscaler.policy.draft import read_record
-from autoscaler.policy.labeler import detection
-from autoscaler.policy.labeler.classes import DeviceClass, Reading
-from autoscaler.policy.labeler.partitions import Partitions
-from autoscaler.policy.labeler.survey import Survey, own_keys
+from autoscaler.labeler.policy import detection
+from autoscaler.labeler.policy.classes import DeviceClass, Reading
+from autoscaler.labeler.policy.partitions import Partitions
+from autoscaler.labeler.policy.survey import Survey, own_keys
+from autoscaler.policy.node_editor import read_record
 
 
 def _keys(seen: Node, classes: Sequence[DeviceClass]) -> list[str]:

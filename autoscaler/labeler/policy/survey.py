@@ -7,10 +7,10 @@ from autoscaler.api import keys, labeler
 from autoscaler.api.core import Node
 from autoscaler.api.dra import ResourceSlice
 from autoscaler.api.labeler import LabelerRecord, Placement
-from autoscaler.policy import declared, marks
-from autoscaler.policy.labeler import detection, inputs
-from autoscaler.policy.labeler.classes import DeviceClass, Reading, Skip
-from autoscaler.policy.view import SlotView
+from autoscaler.labeler.policy import detection, inputs
+from autoscaler.labeler.policy.classes import DeviceClass, Reading, Skip
+from autoscaler.policy import node_marks, node_metadata
+from autoscaler.policy.slot_view import SlotView
 
 
 @dataclass(frozen=True)
@@ -51,14 +51,14 @@ def _is_resting(node: Node, has_slot: bool) -> bool:
     off by hand is unready long before it is parked.
     """
     leaving = not node.ready or node.taint(keys.TO_BE_DELETED) is not None
-    return marks.is_parked(node) or (has_slot and leaving)
+    return node_marks.is_parked(node) or (has_slot and leaving)
 
 
 def _completed(
     node: Node, view: SlotView, record: LabelerRecord | None, classes: Sequence[DeviceClass]
 ) -> Node:
     # A grouping label that came a moment late would teach the wrong partition, for ever.
-    node = declared.plan(marks.identify(node, view.slot), view.declaration).node
+    node = node_metadata.plan(node_marks.identify(node, view.slot), view.declaration).node
     if record is None or record.node_uid == node.metadata.uid:
         return node
     remembered = {key: record.labels[key] for key in own_keys(classes) if key in record.labels}

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from autoscaler.api import keys
 from autoscaler.api.scalars import amount
 from autoscaler.policy.devices import cards
-from autoscaler.policy.view import SlotView
+from autoscaler.policy.slot_view import SlotView
 
 NO_LABEL = f"{keys.DOMAIN}/no-gpu-label"
 """No Node has it, and no slot may declare it."""

@@ -7,11 +7,11 @@ from autoscaler.api.dra import ResourceSlice
 from autoscaler.api.reasons import Reason
 from autoscaler.api.slot import Inventory, Slot
 from autoscaler.policy import inventory
-from autoscaler.policy.conditions import Why
+from autoscaler.policy.conditions import StatusReason
 from autoscaler.policy.devices import cards, pools
 from autoscaler.policy.devices.pools import Pools
+from autoscaler.policy.slot_view import SlotView
 from autoscaler.policy.template import some_of
-from autoscaler.policy.view import SlotView
 
 # A third of what etcd takes. A status that is too large could not be written at all.
 _MOST_BYTES = 512 * 1024
@@ -122,7 +122,7 @@ def _short_drivers(view: SlotView, known: Pools) -> Iterator[str]:
             )
 
 
-def shortfall(view: SlotView, learned: Inventory | None) -> Why | None:
+def shortfall(view: SlotView, learned: Inventory | None) -> StatusReason | None:
     """What the machine lacked when it was last in service."""
     if learned is None:
         return None
@@ -134,4 +134,4 @@ def shortfall(view: SlotView, learned: Inventory | None) -> Why | None:
         # A declared count has the condition CapacityMismatch.
         if resource not in view.slot.spec.node_capacity
     ]
-    return Why(Reason.FEWER_DEVICES, ". ".join(found)) if found else None
+    return StatusReason(Reason.FEWER_DEVICES, ". ".join(found)) if found else None

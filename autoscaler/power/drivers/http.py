@@ -9,7 +9,7 @@ from xml.sax.saxutils import escape
 from requests.auth import HTTPDigestAuth
 
 from autoscaler.api.power import Http, HttpRequest, Outcome
-from autoscaler.power import Misconfigured, PowerError, State, Verb, web
+from autoscaler.power import Misconfigured, PowerError, State, Verb, http_client
 from autoscaler.power.secret import Secret
 
 _FIELDS = {Verb.START: "startup", Verb.SHUT_DOWN: "shutdown", Verb.CUT: "cut"}
@@ -30,16 +30,16 @@ def _for_body(content_type: str) -> Callable[[str], str]:
     return str
 
 
-class Device:
+class HttpDriver:
     def __init__(self, settings: Http, secret: Secret) -> None:
         self._settings = settings
         self._secret = secret
-        self._client = web.Client("http", settings)
+        self._client = http_client.Client("http", settings)
         self._login: tuple[str, str] | None = None
         if settings.username or (secret.name and secret.get("username") and secret.get("password")):
             self._login = (secret.username(settings.username), secret.need("password"))
         # What each host has asked for.
-        self._auth: dict[str, web.Auth] = {}
+        self._auth: dict[str, http_client.Auth] = {}
 
     def check(self, verb: Verb) -> None:
         self._command(verb)
@@ -50,10 +50,10 @@ class Device:
         if wanted.on_value == wanted.off_value:
             raise Misconfigured("http.state.onValue equals offValue: make them differ")
         answer = self._ask("state", wanted)
-        where = web.host_of(wanted.url)
+        where = http_client.host_of(wanted.url)
         value = answer.text.strip()
         if wanted.field:
-            found = web.dig(answer.json(), *wanted.field.split("."))
+            found = http_client.dig(answer.json(), *wanted.field.split("."))
             if found is None or isinstance(found, dict | list):
                 raise Misconfigured(
                     f"the answer of {where} has no JSON value at {wanted.field}: "
@@ -96,7 +96,7 @@ class Device:
             merged["Content-Type"] = "application/json"
         return merged
 
-    def _build(self, name: str, template: HttpRequest) -> web.Request:
+    def _build(self, name: str, template: HttpRequest) -> http_client.Request:
         headers = {key: self._fill(value) for key, value in self._headers(template).items()}
         for key, value in headers.items():
             if re.search(r"[\x00-\x08\x0a-\x1f\x7f]", value):
@@ -105,10 +105,10 @@ class Device:
                     "character: take it out of the header, or of the Secret's key that fills it"
                 )
         encode = _for_body(_header(headers, "content-type").lower())
-        return web.Request(
+        return http_client.Request(
             method=template.method or ("GET" if name == "state" else "POST"),
             url=self._fill(template.url, _for_url),
-            where=web.host_of(template.url),
+            where=http_client.host_of(template.url),
             changes=name != "state",
             headers={key: value.strip().encode() for key, value in headers.items()},
             body=None if template.body is None else self._fill(template.body, encode).encode(),
@@ -119,7 +119,7 @@ class Device:
         texts = (template.url, template.body or "", *headers.values())
         return bool(_header(headers, "authorization")) or any("${password}" in t for t in texts)
 
-    def _ask(self, name: str, template: HttpRequest) -> web.Answer:
+    def _ask(self, name: str, template: HttpRequest) -> http_client.Answer:
         request = self._build(name, template)
         where = request.where
         auth = self._auth.get(where)
@@ -127,12 +127,12 @@ class Device:
         # The first request has no login, so that a digest device never gets the bare password.
         challenged = answer.status in (401, 403) and auth is None
         if challenged and self._login and not self._carries_login(template):
-            scheme = HTTPDigestAuth if answer.offers("digest") else web.basic
+            scheme = HTTPDigestAuth if answer.offers("digest") else http_client.basic
             self._auth[where] = scheme(*self._login)
             answer = self._client.send(request, self._auth[where])
         if answer.ok:
             return answer
-        web.raise_if_busy(request, answer)
+        http_client.raise_if_busy(request, answer)
         said = f"{where} answered http.{name} with HTTP {answer.status}"
         if answer.status in (401, 403):
             remedy = "set username and secretName"

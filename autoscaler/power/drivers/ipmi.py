@@ -20,7 +20,7 @@ from autoscaler.power import (
     Verb,
     endpoint,
 )
-from autoscaler.power.patience import uninterrupted
+from autoscaler.power.retry import uninterrupted
 from autoscaler.power.secret import Secret
 
 _CHASSIS = 0
@@ -109,7 +109,7 @@ def _open_session(pinned: int | None, **login: Any) -> Any:
     return Negotiating(**login)
 
 
-class IpmiBmc:
+class IpmiDriver:
     def __init__(self, settings: Ipmi, secret: Secret) -> None:
         self._settings = settings
         self._secret_name = secret.name

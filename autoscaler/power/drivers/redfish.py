@@ -4,8 +4,8 @@ import re
 from typing import Any
 
 from autoscaler.api.power import Redfish
-from autoscaler.power import Misconfigured, PowerError, State, Verb, web
-from autoscaler.power.redfish_login import SYSTEMS, Service, link
+from autoscaler.power import Misconfigured, PowerError, State, Verb, http_client
+from autoscaler.power.drivers.redfish_login import SYSTEMS, Service, link
 from autoscaler.power.secret import Secret
 
 _STATES = {
@@ -35,7 +35,7 @@ def _state_of(system: dict[str, Any]) -> State | None:
     return _STATES.get(str(system.get("PowerState")).lower())
 
 
-class RedfishBmc:
+class RedfishDriver:
     def __init__(self, settings: Redfish, secret: Secret) -> None:
         if not _URL.fullmatch(settings.url):
             raise Misconfigured(
@@ -55,15 +55,17 @@ class RedfishBmc:
 
     def send(self, verb: Verb) -> None:
         where = self._service.where
-        action = web.dig(self._system(), "Actions", "#ComputerSystem.Reset")
+        action = http_client.dig(self._system(), "Actions", "#ComputerSystem.Reset")
         reset_type = self._choose(verb, self._allowed(action))
-        target = link(web.dig(action, "target"))
+        target = link(http_client.dig(action, "target"))
         target = target or f"{self._find().rstrip('/')}/Actions/ComputerSystem.Reset"
         answer = self._service.post(target, {"ResetType": reset_type})
         if not answer.ok:
-            error = web.dig(answer.json(), "error")
-            reason = web.dig(error, "@Message.ExtendedInfo", "0", "MessageId")
-            if re.fullmatch(r"[\w.]+", reason := str(reason or web.dig(error, "code") or "")):
+            error = http_client.dig(answer.json(), "error")
+            reason = http_client.dig(error, "@Message.ExtendedInfo", "0", "MessageId")
+            if re.fullmatch(
+                r"[\w.]+", reason := str(reason or http_client.dig(error, "code") or "")
+            ):
                 self._secret.log("redfish", reason)
             raise PowerError(
                 f"{where} refused the reset type {reset_type} (HTTP {answer.status}): "
@@ -93,9 +95,9 @@ class RedfishBmc:
 
     def _allowed(self, action: Any) -> list[Any]:
         """Empty if the firmware does not say."""
-        if inline := _items(web.dig(action, "ResetType@Redfish.AllowableValues")):
+        if inline := _items(http_client.dig(action, "ResetType@Redfish.AllowableValues")):
             return inline
-        if (info := link(web.dig(action, "@Redfish.ActionInfo"))) is None:
+        if (info := link(http_client.dig(action, "@Redfish.ActionInfo"))) is None:
             return []
         try:
             parameters = _items(self._service.get(info).get("Parameters"))
@@ -104,7 +106,7 @@ class RedfishBmc:
         return [
             value
             for parameter in parameters
-            if web.dig(parameter, "Name") == "ResetType"
+            if http_client.dig(parameter, "Name") == "ResetType"
             for value in _items(parameter.get("AllowableValues"))
         ]
 

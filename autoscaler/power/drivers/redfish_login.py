@@ -7,8 +7,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from autoscaler.api.power import Outcome, Redfish
-from autoscaler.power import Misconfigured, PowerError, web
-from autoscaler.power.patience import uninterrupted
+from autoscaler.power import Misconfigured, PowerError, http_client
+from autoscaler.power.retry import uninterrupted
 from autoscaler.power.secret import Secret
 
 ROOT = "/redfish/v1/"
@@ -29,13 +29,13 @@ def link(value: Any) -> str | None:
 
 class Service:
     def __init__(self, settings: Redfish, secret: Secret) -> None:
-        host = web.host_of(settings.url)
+        host = http_client.host_of(settings.url)
         self.where = f"the BMC at {host}"
         self._origin = f"{settings.url.partition(':')[0]}://{host}"
         self._secret = secret
-        self._client = web.Client("redfish", settings)
+        self._client = http_client.Client("redfish", settings)
         self._login = (secret.username(settings.username), secret.need("password"))
-        self._auth: web.Auth | None = None
+        self._auth: http_client.Auth | None = None
         self._token: str | None = None
         self._session: str | None = None
 
@@ -50,7 +50,7 @@ class Service:
             )
         return resource
 
-    def post(self, path: str, body: dict[str, str]) -> web.Answer:
+    def post(self, path: str, body: dict[str, str]) -> http_client.Answer:
         return self._call("POST", path, body)
 
     def close(self) -> None:
@@ -64,16 +64,18 @@ class Service:
                         return
             print(f"{self.where} did not close the session, which now has to expire", flush=True)
 
-    def _request(self, method: str, path: str, body: Any = None) -> web.Request:
+    def _request(self, method: str, path: str, body: Any = None) -> http_client.Request:
         headers = {"Accept": "application/json", "OData-Version": "4.0"}
         if self._token:
             headers["X-Auth-Token"] = self._token
         if body is not None:
             headers["Content-Type"] = "application/json"
         data = None if body is None else json.dumps(body).encode()
-        return web.Request(method, self._origin + path, self.where, method != "GET", headers, data)
+        return http_client.Request(
+            method, self._origin + path, self.where, method != "GET", headers, data
+        )
 
-    def _send(self, request: web.Request) -> web.Answer:
+    def _send(self, request: http_client.Request) -> http_client.Answer:
         answer = self._client.send(request, self._auth)
         if answer.status in (400, 402, 403) and re.search("licen[cs]e", answer.text, re.IGNORECASE):
             raise PowerError(
@@ -83,12 +85,12 @@ class Service:
             )
         return answer
 
-    def _call(self, method: str, path: str, body: Any = None) -> web.Answer:
+    def _call(self, method: str, path: str, body: Any = None) -> http_client.Answer:
         if self._auth is None and self._token is None:
             self._log_in()
         request = self._request(method, path, body)
         answer = self._send(request)
-        web.raise_if_busy(request, answer)
+        http_client.raise_if_busy(request, answer)
         if answer.status == 401:
             raise self._bad_credentials()
         if answer.status == 403:
@@ -106,15 +108,15 @@ class Service:
         """
         request = self._request("GET", SYSTEMS)
         probe = self._send(request)
-        web.raise_if_busy(request, probe)
+        http_client.raise_if_busy(request, probe)
         if probe.status in (401, 403) and not probe.offers("basic"):
             self._open_session()
         if self._token is None:
-            self._auth = web.basic(*self._login)
+            self._auth = http_client.basic(*self._login)
 
     def _open_session(self) -> None:
         root = self._send(self._request("GET", ROOT)).json()
-        sessions = link(web.dig(root, "Links", "Sessions")) or _SESSIONS
+        sessions = link(http_client.dig(root, "Links", "Sessions")) or _SESSIONS
         body = dict(zip(("UserName", "Password"), self._login, strict=True))
         # A signal in between would leave a session whose address we never learn.
         with uninterrupted():
@@ -122,7 +124,7 @@ class Service:
             if answer.ok:
                 self._token = answer.headers.get("X-Auth-Token")
                 self._session = link(answer.headers.get("Location")) or link(answer.json())
-                if self._session is None and (name := web.dig(answer.json(), "Id")):
+                if self._session is None and (name := http_client.dig(answer.json(), "Id")):
                     self._session = f"{sessions.rstrip('/')}/{name}"
         if answer.ok or answer.status in _NO_SUCH_SERVICE:
             return

@@ -22,7 +22,7 @@ from autoscaler.power import (
     Unreached,
     Verb,
     endpoint,
-    patience,
+    retry,
 )
 from autoscaler.power.secret import Secret
 
@@ -92,14 +92,14 @@ def _answers(transport: paramiko.Transport) -> bool:
     """A machine whose network goes first leaves the connection open, and dead."""
     with suppress(*_BROKEN):
         # A server that does not know this request still answers it.
-        patience.within(
-            patience.CONNECT_TIMEOUT, lambda: transport.global_request("keepalive@openssh.com")
+        retry.within(
+            retry.CONNECT_TIMEOUT, lambda: transport.global_request("keepalive@openssh.com")
         )
         return transport.is_active()
     return False
 
 
-class Shell:
+class SshDriver:
     def __init__(self, settings: Ssh, secret: Secret) -> None:
         self._settings = settings
         self._secret = secret
@@ -121,7 +121,7 @@ class Shell:
 
     def send(self, verb: Verb) -> None:
         try:
-            transport = patience.within(patience.EXCHANGE_TIMEOUT, self._connect)
+            transport = retry.within(retry.EXCHANGE_TIMEOUT, self._connect)
         except IncompatiblePeer as error:
             if "host key" in str(error):
                 raise self._untrusted("has no host key of a type that ssh.hostKey lists") from None
@@ -156,8 +156,8 @@ class Shell:
 
     def _connect(self) -> paramiko.Transport:
         address = (self._settings.host, self._settings.port)
-        transport = paramiko.Transport(socket.create_connection(address, patience.CONNECT_TIMEOUT))
-        transport.auth_timeout = patience.EXCHANGE_TIMEOUT
+        transport = paramiko.Transport(socket.create_connection(address, retry.CONNECT_TIMEOUT))
+        transport.auth_timeout = retry.EXCHANGE_TIMEOUT
         # Else the server may prove a key of another type than the one that is pinned.
         transport.get_security_options().key_types = list(
             dict.fromkeys(name for kind, _ in self._host_keys for name in _ALGORITHMS[kind])
@@ -176,7 +176,7 @@ class Shell:
             else:
                 transport.auth_publickey(self._username, self._proof)
             if transport.is_authenticated():
-                return transport.open_session(timeout=patience.EXCHANGE_TIMEOUT)
+                return transport.open_session(timeout=retry.EXCHANGE_TIMEOUT)
         except _BROKEN as error:
             denied = isinstance(error, paramiko.AuthenticationException)
             if not denied or not transport.is_active() or "timeout" in str(error):
@@ -196,7 +196,7 @@ class Shell:
         output = bytearray()
         deadline = time.monotonic() + COMMAND_TIMEOUT
         try:
-            patience.within(COMMAND_TIMEOUT, lambda: channel.exec_command(self._settings.command))
+            retry.within(COMMAND_TIMEOUT, lambda: channel.exec_command(self._settings.command))
         except _BROKEN as error:
             if transport.is_active() and not isinstance(error, TimeoutError):
                 raise PowerError(

@@ -6,14 +6,14 @@ import time
 
 from autoscaler.api.power import WakeOnLan
 from autoscaler.power import Misconfigured, State, Unreached, Verb, endpoint
-from autoscaler.power.patience import EXCHANGE_TIMEOUT, within
+from autoscaler.power.retry import EXCHANGE_TIMEOUT, within
 
 # Nothing acknowledges a packet, and a sleeping card misses some.
 PACKETS = 5
 _PAUSE = 0.2
 
 
-class MagicPacket:
+class WakeOnLanDriver:
     def __init__(self, settings: WakeOnLan) -> None:
         self._target = (settings.address, settings.port)
         self._packet = b"\xff" * 6 + bytes.fromhex(re.sub("[-:]", "", settings.mac)) * 16

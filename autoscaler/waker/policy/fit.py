@@ -17,21 +17,21 @@ from autoscaler.api.scalars import amount
 from autoscaler.api.scheduling import NodeSelector, PendingPod, Requirement, Term
 from autoscaler.api.slot import NodeTaint
 from autoscaler.policy import inventory, template
+from autoscaler.policy.slot_view import SlotView
 from autoscaler.policy.template import Template
-from autoscaler.policy.view import SlotView
 
 _NAME = "metadata.name"
 
 
 @dataclass(frozen=True)
-class Demand:
+class PodRequirements:
     pod: PendingPod
     volumes: Mapping[str, NodeSelector] = field(default_factory=dict)
     """Where each bound volume can be, by its claim's name, for those that cannot be anywhere."""
 
 
 @dataclass(frozen=True)
-class Offer:
+class CandidateNode:
     """A Node as it would be in service, and empty."""
 
     name: str
@@ -76,7 +76,7 @@ def _meets(requirement: Requirement, value: str | None) -> bool:
     return verdicts.get(requirement.operator, False)
 
 
-def _unmet(selector: NodeSelector, offer: Offer) -> list[list[Requirement]]:
+def _unmet(selector: NodeSelector, offer: CandidateNode) -> list[list[Requirement]]:
     """For each term. An empty one matches no node, and is left out."""
     return [
         [
@@ -95,7 +95,7 @@ class Obstacle:
     """The label that it turns on, if any."""
 
 
-def _selectors(demand: Demand) -> Iterator[tuple[str, NodeSelector]]:
+def _selectors(demand: PodRequirements) -> Iterator[tuple[str, NodeSelector]]:
     spec = demand.pod.spec
     for key, value in spec.node_selector.items():
         term = Term(match_expressions=(Requirement(key=key, operator="In", values=(value,)),))
@@ -109,7 +109,7 @@ def _selectors(demand: Demand) -> Iterator[tuple[str, NodeSelector]]:
         yield f"its volume {name}", selector
 
 
-def misplacements(demand: Demand, offer: Offer) -> Iterator[Obstacle]:
+def misplacements(demand: PodRequirements, offer: CandidateNode) -> Iterator[Obstacle]:
     """Why the pod does not want this node."""
     for source, selector in _selectors(demand):
         if not (terms := _unmet(selector, offer)):
@@ -119,15 +119,15 @@ def misplacements(demand: Demand, offer: Offer) -> Iterator[Obstacle]:
             yield Obstacle(f"{source} needs {unmet.key} {unmet.operator}{values}", unmet.key)
 
 
-def selects(selector: NodeSelector, offer: Offer) -> bool:
+def selects(selector: NodeSelector, offer: CandidateNode) -> bool:
     return [] in _unmet(selector, offer)
 
 
-def volumes_reach(demand: Demand, offer: Offer) -> bool:
+def volumes_reach(demand: PodRequirements, offer: CandidateNode) -> bool:
     return all(selects(selector, offer) for selector in demand.volumes.values())
 
 
-def names_its_machines(demand: Demand) -> bool:
+def names_its_machines(demand: PodRequirements) -> bool:
     def names(term: Term) -> bool:
         by_label = (r for r in term.match_expressions if r.key in (keys.HOSTNAME, keys.NODE_SLOT))
         return any(r.operator == "In" for r in (*by_label, *term.match_fields))
@@ -158,7 +158,7 @@ def _shown(resource: str, thousandths: int) -> str:
     return f"{float(count) / 2**30:.3g}Gi" if in_bytes else f"{count.normalize():f}"
 
 
-def misfits(pod: PendingPod, offer: Offer, unknown_fits: bool) -> Iterator[Obstacle]:
+def misfits(pod: PendingPod, offer: CandidateNode, unknown_fits: bool) -> Iterator[Obstacle]:
     """Why this node would not take the pod. `unknown_fits` is for a size that was never seen."""
     for declared in offer.taints:
         taint = Taint(key=declared.key, value=declared.value, effect=declared.effect)
@@ -175,5 +175,7 @@ def misfits(pod: PendingPod, offer: Offer, unknown_fits: bool) -> Iterator[Obsta
             yield Obstacle(f"it asks for {_shown(resource, asked)} {resource}, and {there}")
 
 
-def obstacles(demand: Demand, offer: Offer, unknown_fits: bool = False) -> list[Obstacle]:
+def obstacles(
+    demand: PodRequirements, offer: CandidateNode, unknown_fits: bool = False
+) -> list[Obstacle]:
     return [*misplacements(demand, offer), *misfits(demand.pod, offer, unknown_fits)]

@@ -12,10 +12,10 @@ from autoscaler.api.claim import Claim, ClaimPhase
 from autoscaler.api.core import Taint
 from autoscaler.api.scalars import format_time
 from autoscaler.api.scheduling import PendingPod
-from autoscaler.policy import fit
-from autoscaler.policy.fit import Demand, Offer
-from autoscaler.policy.pool import Pool, preference
-from autoscaler.policy.view import SlotView
+from autoscaler.policy.node_group import NodeGroup, preference
+from autoscaler.policy.slot_view import SlotView
+from autoscaler.waker.policy import fit
+from autoscaler.waker.policy.fit import CandidateNode, PodRequirements
 
 MOST_WAKES = 3
 """Of one slot for one pod. A pod that has not run by then is stuck on something else."""
@@ -48,7 +48,7 @@ Plan = Wake | Await | Decline | None
 """None leaves the pod to the scheduler and cluster-autoscaler."""
 
 
-def excuse(pod: PendingPod) -> str | None:
+def skip_reason(pod: PendingPod) -> str | None:
     """Why this pod wakes nothing, wherever it wants to run."""
     if pod.deleting or pod.status.phase != "Pending":
         return f"it is {'being deleted' if pod.deleting else pod.status.phase}"
@@ -109,7 +109,7 @@ def why_not_free(view: SlotView) -> str | None:
     return "it is on" if view.live_claim else "it must finish going down first"
 
 
-def refusal(view: SlotView, demand: Demand, offer: Offer) -> str | None:
+def refusal(view: SlotView, demand: PodRequirements, offer: CandidateNode) -> str | None:
     if found := list(fit.misfits(demand.pod, offer, unknown_fits=True)):
         return f"the pod does not fit: {found[0].text}"
     if wakes_of(view).get(tag(demand.pod), 0) >= MOST_WAKES:
@@ -117,28 +117,32 @@ def refusal(view: SlotView, demand: Demand, offer: Offer) -> str | None:
     return why_not_free(view)
 
 
-class Machines:
+class Candidates:
     """The pools at one moment, as offers. Built when the first pod needs them, and shared."""
 
-    def __init__(self, pools: Callable[[], Sequence[Pool]]) -> None:
+    def __init__(self, pools: Callable[[], Sequence[NodeGroup]]) -> None:
         self._pools = pools
 
     @cached_property
-    def _all(self) -> Sequence[Pool]:
+    def _all(self) -> Sequence[NodeGroup]:
         return self._pools()
 
     @cached_property
-    def templates(self) -> dict[str, Offer]:
-        return {pool.name: Offer.of_template(pool.template) for pool in self._all if pool.defined}
+    def templates(self) -> dict[str, CandidateNode]:
+        return {
+            pool.name: CandidateNode.of_template(pool.template)
+            for pool in self._all
+            if pool.defined
+        }
 
     @cached_property
-    def slots(self) -> list[tuple[SlotView, Offer]]:
+    def slots(self) -> list[tuple[SlotView, CandidateNode]]:
         """In the order in which they are woken."""
         views = sorted((view for pool in self._all for view in pool.members), key=preference)
-        return [(view, Offer.of_slot(view)) for view in views]
+        return [(view, CandidateNode.of_slot(view)) for view in views]
 
 
-def _wanted(demand: Demand, machines: Machines) -> list[tuple[SlotView, Offer]]:
+def _wanted(demand: PodRequirements, machines: Candidates) -> list[tuple[SlotView, CandidateNode]]:
     """The slots that the pod needs by name or for a volume. A label alone picks none."""
     named = fit.names_its_machines(demand)
     if not (named or demand.volumes):
@@ -154,13 +158,13 @@ def _wanted(demand: Demand, machines: Machines) -> list[tuple[SlotView, Offer]]:
     ]
 
 
-def plan(demand: Demand, machines: Machines, now: datetime) -> Plan:
-    wanted = [] if excuse(demand.pod) else _wanted(demand, machines)
+def plan(demand: PodRequirements, machines: Candidates, now: datetime) -> Plan:
+    wanted = [] if skip_reason(demand.pod) else _wanted(demand, machines)
     return awaited(demand, wanted, now) or next_to_wake(demand, wanted)
 
 
 def awaited(
-    demand: Demand, wanted: Iterable[tuple[SlotView, Offer]], now: datetime
+    demand: PodRequirements, wanted: Iterable[tuple[SlotView, CandidateNode]], now: datetime
 ) -> Await | None:
     for view, offer in wanted:
         claim = view.live_claim
@@ -173,7 +177,9 @@ def awaited(
     return None
 
 
-def next_to_wake(demand: Demand, wanted: Iterable[tuple[SlotView, Offer]]) -> Wake | Decline | None:
+def next_to_wake(
+    demand: PodRequirements, wanted: Iterable[tuple[SlotView, CandidateNode]]
+) -> Wake | Decline | None:
     refusals = []
     for view, offer in wanted:
         if view.live_claim or view.up:

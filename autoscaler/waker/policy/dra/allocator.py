@@ -16,7 +16,7 @@ from autoscaler.api.devices import Device, DevicePool
 from autoscaler.api.dra import Alternative, Constraint, DeviceClaim, Selector
 from autoscaler.api.scalars import amount
 from autoscaler.policy.cel import CelError
-from autoscaler.policy.devices import selectors
+from autoscaler.waker.policy.dra import selectors
 
 _MOST_PER_CLAIM = 32
 """Kubernetes' own limit."""

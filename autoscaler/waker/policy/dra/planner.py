@@ -14,15 +14,16 @@ from autoscaler.api.dra import ResourceClaim, ResourceSlice, Selector
 from autoscaler.api.meta import Json
 from autoscaler.api.scalars import amount
 from autoscaler.api.scheduling import NodeSelector, PendingPod
-from autoscaler.policy import fit, waking
-from autoscaler.policy.devices import allocator, pools
-from autoscaler.policy.devices.allocator import Outcome, Stock, Verdict
-from autoscaler.policy.fit import Demand, Offer
+from autoscaler.policy.devices import pools
+from autoscaler.policy.slot_view import SlotView
 from autoscaler.policy.template import some_of
-from autoscaler.policy.view import SlotView
-from autoscaler.policy.waking import Await, Decline, Plan, Wake
+from autoscaler.waker.policy import fit, waking
+from autoscaler.waker.policy.dra import allocator
+from autoscaler.waker.policy.dra.allocator import Outcome, Stock, Verdict
+from autoscaler.waker.policy.fit import CandidateNode, PodRequirements
+from autoscaler.waker.policy.waking import Await, Decline, Plan, Wake
 
-Machine = tuple[SlotView, Offer]
+Machine = tuple[SlotView, CandidateNode]
 Memo = dict[str, tuple[Stock, dict[tuple[str, ...], Verdict]]]
 """For each slot, the verdicts that hold while its stock stays the same."""
 
@@ -95,7 +96,7 @@ class Planner:
 
     # One machine.
 
-    def _stock(self, view: SlotView, offer: Offer) -> Stock:
+    def _stock(self, view: SlotView, offer: CandidateNode) -> Stock:
         def in_reach(found: ResourceSlice, device: Json) -> bool:
             where = device if found.spec.get("perDeviceNodeSelection") else found.spec
             if selector := where.get("nodeSelector"):
@@ -118,7 +119,9 @@ class Planner:
             self._fingerprints[claim.full_name] = repr((claim.devices, classes))
         return self._fingerprints[claim.full_name]
 
-    def verdict(self, claims: Sequence[ResourceClaim], view: SlotView, offer: Offer) -> Verdict:
+    def verdict(
+        self, claims: Sequence[ResourceClaim], view: SlotView, offer: CandidateNode
+    ) -> Verdict:
         """Whether the machine has these devices, beside those that are booked on it."""
         name = view.slot.name
         for claim in claims:
@@ -150,7 +153,7 @@ class Planner:
         self._seconds_left -= time.thread_time() - began
         return verdict
 
-    def _what_is_left(self, view: SlotView, offer: Offer) -> Offer:
+    def _what_is_left(self, view: SlotView, offer: CandidateNode) -> CandidateNode:
         if (booking := self._bookings.get(view.slot.name)) is None:
             return offer
         left = {
@@ -161,9 +164,9 @@ class Planner:
 
     # One pod.
 
-    def plan(self, demand: Demand) -> Plan:
+    def plan(self, demand: PodRequirements) -> Plan:
         pod = demand.pod
-        if waking.excuse(pod) or (claims := self.claims_of(pod)) is None:
+        if waking.skip_reason(pod) or (claims := self.claims_of(pod)) is None:
             return None
         machines = [
             (view, self._what_is_left(view, offer))
@@ -187,11 +190,11 @@ class Planner:
                     self._booked_on[claim.full_name] = name
         return plan
 
-    def _fits(self, claims: Sequence[ResourceClaim], view: SlotView, offer: Offer) -> bool:
+    def _fits(self, claims: Sequence[ResourceClaim], view: SlotView, offer: CandidateNode) -> bool:
         return self.verdict(claims, view, offer).outcome is Outcome.FITS
 
     def _on_its_way(
-        self, demand: Demand, claims: Sequence[ResourceClaim], machines: Sequence[Machine]
+        self, demand: PodRequirements, claims: Sequence[ResourceClaim], machines: Sequence[Machine]
     ) -> Await | None:
         # Its own first, or it would take the machine that was woken for a choosier pod.
         for view, offer in sorted(machines, key=lambda m: not _woken_for(demand.pod, m[0])):
@@ -218,7 +221,7 @@ class Planner:
         return None
 
     def _next_to_wake(
-        self, demand: Demand, claims: Sequence[ResourceClaim], machines: Sequence[Machine]
+        self, demand: PodRequirements, claims: Sequence[ResourceClaim], machines: Sequence[Machine]
     ) -> Plan:
         unfit: dict[Verdict, list[str]] = {}
 
@@ -244,7 +247,7 @@ class Planner:
         return Decline(f"{head}. On {'. On '.join(told[:_MOST_REASONS])}")
 
 
-def _reaches(claim: ResourceClaim, offer: Offer) -> bool:
+def _reaches(claim: ResourceClaim, offer: CandidateNode) -> bool:
     where = claim.allocation.node_selector if claim.allocation else None
     return where is None or fit.selects(where, offer)
 

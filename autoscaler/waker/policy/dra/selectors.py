@@ -8,7 +8,7 @@ from typing import Any
 
 from autoscaler.api.devices import Attribute, Device
 from autoscaler.policy.cel import CelError, Environment, Program
-from autoscaler.policy.devices import library
+from autoscaler.waker.policy.dra import library
 
 _STRING = r"""(?<!\\)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _LOOKUP = re.compile(rf"(//.*|{_STRING})|\bdevice\s*\.\s*(attributes|capacity)(?=\s*\[)")

@@ -1,0 +1,1 @@
+"""The GPU health monitor, which runs on each GPU node."""

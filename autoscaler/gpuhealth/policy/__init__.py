@@ -1,0 +1,1 @@
+"""The decisions about GPU faults, as pure functions."""

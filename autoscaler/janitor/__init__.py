@@ -1,0 +1,1 @@
+"""The janitor reboots and terminates machines, and resets their GPUs, on request."""

@@ -1,0 +1,1 @@
+"""Reads and checks manifests and the config file, with no cluster."""

@@ -1,0 +1,1 @@
+"""The waker wakes the machine that a pending pod needs, where cluster-autoscaler cannot."""

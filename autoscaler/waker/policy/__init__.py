@@ -1,0 +1,1 @@
+"""The waker's decisions, as pure functions."""

@@ -1,0 +1,1 @@
+"""Decides which sleeping machine could satisfy a pod's ResourceClaims."""
