@@ -15,8 +15,8 @@ from autoscaler.api.reasons import ConditionType, Reason
 from autoscaler.api.scalars import format_duration, format_time
 from autoscaler.api.slot import Health, Slot, SlotPhase
 from autoscaler.console import plain, print_json
-from autoscaler.console import status as status_command
 from autoscaler.console.snapshot import Snapshot
+from autoscaler.console.status import UNSEEN, describe
 from autoscaler.kube import objects
 from autoscaler.kube.client import Client
 from autoscaler.kube.errors import ApiError, ConflictError, NotFoundError
@@ -45,19 +45,17 @@ def waking(view: SlotView, name: str | None) -> Progress:
         return Progress(f"{claim.state.reason}: {claim.message}", failed=True)
     last = view.last_claim
     shown = last is not None and (last.name, last.phase) == (name, ClaimPhase.READY)
-    return Progress(
-        claim.message or status_command.UNSEEN, done=shown and claim.phase is ClaimPhase.READY
-    )
+    return Progress(claim.message or UNSEEN, done=shown and claim.phase is ClaimPhase.READY)
 
 
 def sleeping(view: SlotView, name: str | None) -> Progress:
     """The claim goes with its last word, and the slot's status keeps that."""
     status, last = view.slot.status, view.last_claim
     if claim := next((claim for claim in view.claims if claim.name == name), None):
-        return Progress(claim.message or status_command.UNSEEN)
+        return Progress(claim.message or UNSEEN)
     ready = read_condition(status, ConditionType.READY)
     if status is None or ready is None:
-        return Progress(status_command.UNSEEN)
+        return Progress(UNSEEN)
     if status.phase is SlotPhase.OFF:
         lost = status.health is Health.LOST and name is not None
         return Progress(f"{'lost' if lost else 'off'}: {ready.message}", done=not lost, failed=lost)
@@ -138,7 +136,7 @@ class Switch:
                     )
                 if slot.status is None or (held and not snapshot.view(slot).acting_claim):
                     raise click.ClickException(
-                        f"slot {slot.name} has no claim to delete, as {status_command.UNSEEN}: "
+                        f"slot {slot.name} has no claim to delete, as {UNSEEN}: "
                         "check that the operator runs"
                     )
             await self._each(
@@ -195,9 +193,7 @@ class Switch:
                         await snapshot.change()
         if self._as_json:
             now = wall_clock()
-            print_json(
-                [{**status_command.describe(view(n).slot, now), "claim": made[n]} for n in made]
-            )
+            print_json([{**describe(view(n).slot, now), "claim": made[n]} for n in made])
         if self._patience is not None:
             _conclude(made, seen, self._patience)
 
@@ -215,7 +211,7 @@ def _conclude(made: dict[str, str | None], seen: dict[str, Progress], patience: 
             else f"; that is after {format_duration(patience)}, and it goes on"
         )
         for name in made
-        if not (progress := seen.get(name, Progress(status_command.UNSEEN))).done
+        if not (progress := seen.get(name, Progress(UNSEEN))).done
     ]
     if faults:
         raise click.ClickException("\n".join(faults))

@@ -1,4 +1,4 @@
-"""`why`: fetches a slot or a pod, and prints what `policy.explain` says of it."""
+"""`why`: fetches a slot or a pod, and prints what `console.explain` says of it."""
 
 import click
 

@@ -130,7 +130,7 @@ class SlotContext(ReconcileContext):
             live.spec.hold_until if live else None,
             *(hold.until for hold in self.view.guard_holds),
         ):
-            self.has_come(moment or self.now)
+            self.requeue_at(moment or self.now)
         for type_, notice in (
             (ConditionType.CAPACITY_MISMATCH, events.node_capacity_mismatch),
             (ConditionType.DEVICES_MISSING, events.fewer_devices),

@@ -130,7 +130,9 @@ class Remediator:
             return _at(attempt, Stage.CANCELLED, "the fault has cleared")
         if why := remediation.obstacle(ctx.view):
             return _at(attempt, Stage.CANCELLED, why)
-        late = ctx.has_come(attempt.started_at + ctx.view.settings.drain_timeout)
+        deadline = attempt.started_at + ctx.view.settings.drain_timeout
+        ctx.requeue_at(deadline)
+        late = ctx.deadline_passed(deadline)
         try:
             # No pod is evicted for a request that the janitor would refuse.
             await self._ask(ctx, attempt, dryRun="All")

@@ -102,7 +102,8 @@ async def _expire(ctx: OperationContext[Operation]) -> None:
     operation = ctx.operation
     if operation.deleting or not (moment := expiry(operation, ctx.cluster.config.janitor.ttl)):
         return
-    if ctx.has_come(moment):
+    ctx.requeue_at(moment)
+    if ctx.deadline_passed(moment):
         await ctx.delete()
     elif janitor.EXPIRY not in operation.annotations:
         notes = {**operation.annotations, janitor.EXPIRY: format_time(moment)}

@@ -12,7 +12,7 @@ from autoscaler.janitor.policy import operands, reset_job
 from autoscaler.kube.errors import ApiError, NotFoundError
 from autoscaler.policy import power_jobs
 
-ResetWork = OperationContext[GPUReset]
+ResetContext = OperationContext[GPUReset]
 
 _TIMEOUTS = (Cause.SERVICE_TEARDOWN_TIMEOUT_EXCEEDED, Cause.RESTORE_TIMEOUT_EXCEEDED)
 _FAILURES = (
@@ -30,7 +30,7 @@ _POLL = timedelta(seconds=5)
 _NO_OPERANDS = "no operand had a pod on the node"
 
 
-async def run(ctx: ResetWork) -> None:
+async def run(ctx: ResetContext) -> None:
     if ctx.operation.deleting:
         await _abandon(ctx)
         return
@@ -58,12 +58,12 @@ async def run(ctx: ResetWork) -> None:
         await _complete(ctx)
 
 
-def _failure(ctx: ResetWork) -> Condition | None:
+def _failure(ctx: ResetContext) -> Condition | None:
     """The first one, which is what the reset ends with."""
     return next((c for c in ctx.status.conditions if c.reason in _FAILURES), None)
 
 
-async def _begin(ctx: ResetWork) -> None:
+async def _begin(ctx: ResetContext) -> None:
     reset, begun = ctx.operation, ctx.condition_true(Step.READY)
     if wait := await lock.take(ctx, begun):
         cause, told = Cause.RESOURCE_CONTENTION if wait.rival else Cause.PENDING, wait.message
@@ -86,7 +86,7 @@ async def _begin(ctx: ResetWork) -> None:
         ctx.emit_event(EventReason.STARTED, told)
 
 
-async def _pods_now(ctx: ResetWork) -> list[Pod]:
+async def _pods_now(ctx: ResetContext) -> list[Pod]:
     """Asked of the API server: a pod that the cache has yet to see would keep its GPU open."""
     if not ctx.janitor_state.manager.apps:
         return []
@@ -98,11 +98,11 @@ async def _pods_now(ctx: ResetWork) -> list[Pod]:
     )
 
 
-def _stopped(ctx: ResetWork) -> tuple[str, ...]:
+def _stopped(ctx: ResetContext) -> tuple[str, ...]:
     return operands.stopped(ctx.janitor_state.manager, ctx.operation, ctx.node)
 
 
-async def _switch(ctx: ResetWork, on: bool) -> None:
+async def _switch(ctx: ResetContext, on: bool) -> None:
     labels = _stopped(ctx)
     # Once they are restored, the labels no longer tell what an object with no record had stopped.
     if ctx.operation.state.managed_services is None and labels:
@@ -113,12 +113,12 @@ async def _switch(ctx: ResetWork, on: bool) -> None:
         )
 
 
-async def _operands_gone(ctx: ResetWork, step: Step, cause: Cause) -> bool:
+async def _operands_gone(ctx: ResetContext, step: Step, cause: Cause) -> bool:
     """Switch them off. If their pods are not gone yet, that step's condition says so."""
     manager, labels = ctx.janitor_state.manager, _stopped(ctx)
-    overdue = ctx.has_come(
-        min(ctx.since(Step.SERVICES_TORN_DOWN) + manager.teardown_timeout, ctx.deadline)
-    )
+    deadline = min(ctx.since(Step.SERVICES_TORN_DOWN) + manager.teardown_timeout, ctx.deadline)
+    ctx.requeue_at(deadline)
+    overdue = ctx.deadline_passed(deadline)
     if not overdue:
         await _switch(ctx, on=False)
     cached = ctx.janitor_state.operands_by_node[ctx.operation.node_name]
@@ -133,7 +133,7 @@ async def _operands_gone(ctx: ResetWork, step: Step, cause: Cause) -> bool:
     return not (left or overdue)
 
 
-async def _tear_down(ctx: ResetWork) -> None:
+async def _tear_down(ctx: ResetContext) -> None:
     step = Step.SERVICES_TORN_DOWN
     if ctx.operation.state.managed_services is None:
         found = {*_stopped(ctx), *operands.present(ctx.janitor_state.manager, await _pods_now(ctx))}
@@ -149,7 +149,7 @@ async def _tear_down(ctx: ResetWork) -> None:
         await ctx.report(Said(step, "True", Cause.SERVICE_TEARDOWN_SUCCEEDED, told))
 
 
-async def _job(ctx: ResetWork) -> Job | None:
+async def _job(ctx: ResetContext) -> Job | None:
     """The Job of that name, which may be an earlier GPUReset's."""
     known = ctx.operation.state.job_ref
     name = known.name if known and known.name else reset_job.name_for(ctx.operation)
@@ -163,17 +163,19 @@ async def _job(ctx: ResetWork) -> Job | None:
     return None
 
 
-def _is_ours(ctx: ResetWork, job: Job) -> bool:
+def _is_ours(ctx: ResetContext, job: Job) -> bool:
     return any(owner.uid == ctx.operation.metadata.uid for owner in job.metadata.owner_references)
 
 
-async def _create_job(ctx: ResetWork) -> None:
+async def _create_job(ctx: ResetContext) -> None:
     step = Step.RESET_JOB_CREATED
     job = await _job(ctx)
     if job and not _is_ours(ctx, job):
         # The garbage collector takes that of a deleted GPUReset. Any other is not ours to delete.
         told = f"waiting for an earlier Job named {job.name} to be deleted"
-        late = ctx.has_come(min(ctx.since(step) + reset_job.LIMIT, ctx.deadline))
+        deadline = min(ctx.since(step) + reset_job.LIMIT, ctx.deadline)
+        ctx.requeue_at(deadline)
+        late = ctx.deadline_passed(deadline)
         cause = Cause.RESET_JOB_CREATION_FAILED if late else Cause.CREATING_RESET_JOB
         await ctx.report(Said(step, "False", cause, told))
         return
@@ -199,7 +201,7 @@ async def _create_job(ctx: ResetWork) -> None:
     )
 
 
-def _last_words(ctx: ResetWork, job: Job, before: str) -> str | None:
+def _last_words(ctx: ResetContext, job: Job, before: str) -> str | None:
     """Why the Job's pod cannot be made, does not start, or failed. `before` is the last answer."""
     all_events = ctx.cluster.pod_events_of(job.name)
     pods = power_jobs.pods_of(job, ctx.cluster.pods_by_node[ctx.operation.node_name])
@@ -212,18 +214,20 @@ def _last_words(ctx: ResetWork, job: Job, before: str) -> str | None:
     return min(faults, key=lambda event: event.seniority).message if faults else None
 
 
-async def _job_ended(ctx: ResetWork, job: Job) -> bool:
+async def _job_ended(ctx: ResetContext, job: Job) -> bool:
     """A Job that outlives its own deadline is deleted, lest it run when its node is back."""
     if job.verdict:
         return True
     made = job.metadata.creation_timestamp or ctx.now
-    if not ctx.has_come(min(made + reset_job.LIMIT, ctx.deadline) + _JOB_GRACE):
+    deadline = min(made + reset_job.LIMIT, ctx.deadline) + _JOB_GRACE
+    if not ctx.deadline_passed(deadline):
+        ctx.requeue_at(deadline)
         return False
     await ctx.cluster.delete(job, propagationPolicy="Background")
     return True
 
 
-async def _await_job(ctx: ResetWork) -> None:
+async def _await_job(ctx: ResetContext) -> None:
     step = Step.RESET_JOB_COMPLETED
     if (job := await _job(ctx)) is None:
         told = "the Job was deleted before its end was seen"
@@ -243,7 +247,7 @@ async def _await_job(ctx: ResetWork) -> None:
     await ctx.report(Said(step, "False", cause, f"{told}: {words}" if words else told))
 
 
-async def _restore(ctx: ResetWork) -> bool:
+async def _restore(ctx: ResetContext) -> bool:
     """Whether the operands are back, or are waited for no longer."""
     step, manager = Step.SERVICES_RESTORED, ctx.janitor_state.manager
     if ctx.condition_true(step) or ctx.node is None:
@@ -258,13 +262,15 @@ async def _restore(ctx: ResetWork) -> bool:
         await ctx.report(done if labels else Said(step, "True", Cause.SKIPPED, _NO_OPERANDS))
         return True
     told = f"the labels are restored, and these have no Ready pod yet: {', '.join(missing)}"
-    late = ctx.has_come(min(ctx.since(step) + manager.restore_timeout, ctx.deadline))
+    deadline = min(ctx.since(step) + manager.restore_timeout, ctx.deadline)
+    ctx.requeue_at(deadline)
+    late = ctx.deadline_passed(deadline)
     cause = Cause.RESTORE_TIMEOUT_EXCEEDED if late else Cause.RESTORING_SERVICES
     await ctx.report(Said(step, "False", cause, told))
     return late
 
 
-async def _complete(ctx: ResetWork) -> None:
+async def _complete(ctx: ResetContext) -> None:
     if failure := _failure(ctx):
         late = failure.reason in _TIMEOUTS or ctx.deadline <= ctx.now
         said = Said(Step.COMPLETE, "True", failure.reason, failure.message)
@@ -275,7 +281,7 @@ async def _complete(ctx: ResetWork) -> None:
         await ctx.end(Result.SUCCEEDED, said, phase=ResetPhase.SUCCEEDED)
 
 
-async def _abandon(ctx: ResetWork) -> None:
+async def _abandon(ctx: ResetContext) -> None:
     """The finalizer. An operand that came back during the Job would spoil it."""
     await ctx.report(phase=ResetPhase.TERMINATING)
     if (job := await _job(ctx)) and _is_ours(ctx, job) and not await _job_ended(ctx, job):

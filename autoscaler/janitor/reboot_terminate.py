@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from autoscaler.api import keys
 from autoscaler.api.claim import Action
@@ -14,14 +14,14 @@ from autoscaler.janitor.policy import slots
 from autoscaler.janitor.policy.slots import FailedError, NotYetError
 from autoscaler.janitor.slot_provider import Order
 
-PowerWork = OperationContext[PowerOperation]
+PowerContext = OperationContext[PowerOperation]
 
 # The provider's protocol has no watch.
 _POLL = timedelta(seconds=30)
 _RETRY = timedelta(seconds=5)
 
 
-async def run(ctx: PowerWork) -> None:
+async def run(ctx: PowerContext) -> None:
     operation = ctx.operation
     if operation.deleting:
         await ctx.janitor_state.slots.withdraw(operation.node_name, operation.metadata.uid)
@@ -39,6 +39,7 @@ async def run(ctx: PowerWork) -> None:
         ctx.requeue_after(_RETRY)
     except FailedError as error:
         if not _overdue(ctx, by_hand):
+            _requeue_at_deadline(ctx, by_hand)
             await _fail(ctx, Result.FAILED, Cause.FAILED, str(error))
             return
         wait = str(error)
@@ -53,40 +54,50 @@ async def run(ctx: PowerWork) -> None:
         told = f"it has not ended within {format_duration(ctx.timeout)}: {wait}"
         await _fail(ctx, Result.TIMED_OUT, Cause.TIMEOUT, told)
     else:
+        _requeue_at_deadline(ctx, by_hand)
         await ctx.report(*_waiting(ctx, wait))
 
 
-def _overdue(ctx: PowerWork, by_hand: bool) -> bool:
+def _deadline(ctx: PowerContext, by_hand: bool) -> datetime | None:
+    """When the operation times out. None while its time has not begun to run."""
     if by_hand:
-        return ctx.condition_true(Step.SIGNAL_SENT) and ctx.has_come(
-            ctx.since(Step.SIGNAL_SENT) + ctx.timeout
-        )
-    return ctx.status.start_time is not None and ctx.has_come(ctx.deadline)
+        sent = ctx.condition_true(Step.SIGNAL_SENT)
+        return ctx.since(Step.SIGNAL_SENT) + ctx.timeout if sent else None
+    return ctx.deadline if ctx.status.start_time else None
 
 
-def _open_steps(ctx: PowerWork) -> list[Step]:
+def _overdue(ctx: PowerContext, by_hand: bool) -> bool:
+    return (deadline := _deadline(ctx, by_hand)) is not None and ctx.deadline_passed(deadline)
+
+
+def _requeue_at_deadline(ctx: PowerContext, by_hand: bool) -> None:
+    if deadline := _deadline(ctx, by_hand):
+        ctx.requeue_at(deadline)
+
+
+def _open_steps(ctx: PowerContext) -> list[Step]:
     return [step for step in (Step.SIGNAL_SENT, ctx.operation.goal) if not ctx.condition_true(step)]
 
 
-def _waiting(ctx: PowerWork, message: str) -> list[Said]:
+def _waiting(ctx: PowerContext, message: str) -> list[Said]:
     return [Said(step, "Unknown", Cause.INITIALIZING, message) for step in _open_steps(ctx)]
 
 
-async def _fail(ctx: PowerWork, result: Result, cause: Cause, message: str) -> None:
+async def _fail(ctx: PowerContext, result: Result, cause: Cause, message: str) -> None:
     steps = dict.fromkeys((*_open_steps(ctx), ctx.operation.goal))
     await ctx.end(result, *(Said(step, "False", cause, message) for step in steps))
 
 
-def _boot(ctx: PowerWork) -> str:
+def _boot(ctx: PowerContext) -> str:
     return ctx.node.status.node_info.boot_id if ctx.node else ""
 
 
-def _rebooted(ctx: PowerWork) -> bool:
+def _rebooted(ctx: PowerContext) -> bool:
     before = ctx.operation.state.boot_id
     return bool(before) and _boot(ctx) not in ("", before)
 
 
-def _order(ctx: PowerWork) -> Order:
+def _order(ctx: PowerContext) -> Order:
     operation = ctx.operation
     return Order(
         action=Action.REBOOT if isinstance(operation, RebootNode) else Action.TERMINATE,
@@ -99,7 +110,7 @@ def _order(ctx: PowerWork) -> Order:
     )
 
 
-async def _work(ctx: PowerWork) -> str | None:
+async def _work(ctx: PowerContext) -> str | None:
     """What the operation waits for. None once it has succeeded."""
     operation, sent = ctx.operation, ctx.condition_true(Step.SIGNAL_SENT)
     if wait := await lock.take(
@@ -116,7 +127,7 @@ async def _work(ctx: PowerWork) -> str | None:
     )
 
 
-async def _send(ctx: PowerWork) -> None:
+async def _send(ctx: PowerContext) -> None:
     if ctx.operation.state.boot_id is None:
         started = ctx.status.start_time or ctx.now
         await ctx.report(
@@ -133,9 +144,10 @@ async def _send(ctx: PowerWork) -> None:
     ctx.emit_event(EventReason.STARTED, f"the signal for node {order.node_name} is sent")
 
 
-async def _signal(ctx: PowerWork, order: Order) -> str:
+async def _signal(ctx: PowerContext, order: Order) -> str:
     janitor_state = ctx.janitor_state
-    if ctx.has_come(ctx.deadline):
+    ctx.requeue_at(ctx.deadline)
+    if ctx.deadline_passed(ctx.deadline):
         last = ctx.status.condition(Step.SIGNAL_SENT)
         raise FailedError(last.message if last else "the signal was never sent")
     if view := janitor_state.slots.find(order.node_name):
@@ -151,12 +163,12 @@ async def _signal(ctx: PowerWork, order: Order) -> str:
     return await (janitor_state.outside or janitor_state.slots).send(order)
 
 
-def _node_wait(ctx: PowerWork) -> str | None:
+def _node_wait(ctx: PowerContext) -> str | None:
     ready = ctx.node is not None and ctx.node.ready
     return None if ready else f"waiting for node {ctx.operation.node_name} to be Ready"
 
 
-async def _reboot_wait(ctx: PowerWork) -> str | None:
+async def _reboot_wait(ctx: PowerContext) -> str | None:
     janitor_state, sent = ctx.janitor_state, ctx.status.condition(Step.SIGNAL_SENT)
     if janitor_state.outside:
         ctx.requeue_after(_POLL)
@@ -165,7 +177,7 @@ async def _reboot_wait(ctx: PowerWork) -> str | None:
     return wait or _node_wait(ctx)
 
 
-async def _termination_wait(ctx: PowerWork) -> str | None:
+async def _termination_wait(ctx: PowerContext) -> str | None:
     janitor_state, name = ctx.janitor_state, ctx.operation.node_name
     view = (
         janitor_state.slots.find(name)
@@ -183,17 +195,19 @@ async def _termination_wait(ctx: PowerWork) -> str | None:
     return None
 
 
-async def _delete_node(ctx: PowerWork) -> str | None:
+async def _delete_node(ctx: PowerContext) -> str | None:
     if (node := ctx.node) is None:
         return None
     if node.ready:
         return f"waiting for node {node.name} to stop being Ready"
-    if not node.deleting and ctx.has_come(ctx.cluster.kubelets_due):
-        await ctx.cluster.delete(node, unchanged=True)
+    if not node.deleting:
+        ctx.requeue_at(ctx.cluster.kubelets_due)
+        if ctx.deadline_passed(ctx.cluster.kubelets_due):
+            await ctx.cluster.delete(node, unchanged=True)
     return f"waiting for node {node.name} to go"
 
 
-async def _watch_a_person(ctx: PowerWork) -> str | None:
+async def _watch_a_person(ctx: PowerContext) -> str | None:
     """It takes no lock, so that they can use a claim to do it."""
     if isinstance(ctx.operation, RebootNode):
         return _node_wait(ctx) if _rebooted(ctx) else "waiting for a person to reboot the machine"

@@ -14,11 +14,14 @@ class ReconcileContext:
         self.now = now
         self.next_reconcile = now + RESYNC
 
-    def has_come(self, moment: datetime) -> bool:
-        """Whether it is that late. If not, there will be a pass when it is."""
-        if moment > self.now:
-            self.next_reconcile = min(self.next_reconcile, moment)
+    def deadline_passed(self, moment: datetime) -> bool:
+        """Whether `moment` has been reached. To be called again when it is, use `requeue_at`."""
         return moment <= self.now
 
+    def requeue_at(self, moment: datetime) -> None:
+        """Reconcile again at `moment` at the latest. A moment that has passed is ignored."""
+        if moment > self.now:
+            self.next_reconcile = min(self.next_reconcile, moment)
+
     def requeue_after(self, delay: timedelta) -> None:
-        self.has_come(self.now + delay)
+        self.requeue_at(self.now + delay)

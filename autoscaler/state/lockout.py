@@ -1,4 +1,4 @@
-"""Gathers the facts that `policy.lifeline` judges by."""
+"""Gathers the facts that `policy.lockout` judges by."""
 
 import socket
 

@@ -206,8 +206,10 @@ def break_after_each_new_write(monkeypatch):
                 raise ApiError(0, "no answer from the API server")
         return answer
 
-    ours, take = [None], cluster.survey.take
-    monkeypatch.setattr(cluster.survey, "take", lambda client: ours.append(client) or take(client))
+    ours, take = [None], cluster.discover.take
+    monkeypatch.setattr(
+        cluster.discover, "take", lambda client: ours.append(client) or take(client)
+    )
     monkeypatch.setattr(Client, "request", flaky)
     return seen
 

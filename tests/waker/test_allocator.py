@@ -22,7 +22,8 @@ def judge(devices, *wishes, taken=(), **options):
     "expression",
     [
         f"{CAPACITY}.memory == quantity('40960Mi') && quantity('1e3') == quantity('1k')",
-        f"!{device_builders.OVER_40} && sign(quantity('-1m')) == -1 && quantity('-0') == quantity('0')",
+        f"!{device_builders.OVER_40} && sign(quantity('-1m')) == -1 "
+        "&& quantity('-0') == quantity('0')",
         "isQuantity('1.5Gi') && !isQuantity('1.5GB') && !quantity('1500m').isInteger()",
         f"{CAPACITY}.memory.asApproximateFloat() > 1",
         "semver('1.0.0+a') == semver('1.0.0') && semver('1.0.0-9').isLessThan(semver('1.0.0-10'))",

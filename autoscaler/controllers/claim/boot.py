@@ -16,7 +16,9 @@ from autoscaler.policy.conditions import StatusReason
 
 async def run(ctx: SlotContext, claim: Claim) -> None:
     deadline = claims.boot_deadline(ctx.view, claim, ctx.now)
-    if overdue := ctx.has_come(max(deadline, ctx.cluster.kubelets_due)):
+    overdue_at = max(deadline, ctx.cluster.kubelets_due)
+    ctx.requeue_at(overdue_at)
+    if overdue := ctx.deadline_passed(overdue_at):
         await ctx.reread_node()
     if ctx.view.up:
         await node.sync_node(ctx)
@@ -49,9 +51,12 @@ async def _wait(ctx: SlotContext, claim: Claim, ended: PowerRun, deadline: datet
     spec = ctx.view.slot.spec
     unchanged = ended.driver == power_drivers.chosen(spec, Direction.STARTUP)
     pause = power_drivers.repeat_after(spec, ended) if unchanged else None
-    if pause and ctx.has_come((ended.ended_at or ctx.now) + pause):
-        await power_jobs.request(ctx, claim, Direction.STARTUP)
-        return
+    if pause:
+        repeat_at = (ended.ended_at or ctx.now) + pause
+        if ctx.deadline_passed(repeat_at):
+            await power_jobs.request(ctx, claim, Direction.STARTUP)
+            return
+        ctx.requeue_at(repeat_at)
     message = (
         f"{job_policy.describe_run(Direction.STARTUP, ended)}; "
         f"waiting for the kubelet of {ctx.node_name} until {format_time(deadline)}"

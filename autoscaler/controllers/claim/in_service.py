@@ -20,7 +20,9 @@ async def run(ctx: SlotContext, claim: Claim) -> None:
             outlook = "kured is rebooting it"
         elif work := ctx.view.janitor_work:
             outlook = work.message
-        elif ctx.has_come(lost_at):
+        elif not ctx.deadline_passed(lost_at):
+            ctx.requeue_at(lost_at)
+        else:
             why = StatusReason(
                 Reason.MACHINE_GONE, f"{silence} while in service; nothing was powered off"
             )

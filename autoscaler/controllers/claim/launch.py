@@ -22,7 +22,8 @@ async def run(ctx: SlotContext, claim: Claim) -> None:
         return
 
     deadline = claims.boot_deadline(ctx.view, claim, ctx.now)
-    if cause := _moot(ctx, claim, waiting=wait is not None, overdue=ctx.has_come(deadline)):
+    ctx.requeue_at(deadline)
+    if cause := _moot(ctx, claim, waiting=wait is not None, overdue=ctx.deadline_passed(deadline)):
         await ctx.end(claim, ClaimPhase.COMPLETED, StatusReason(Reason.CANCELLED, cause))
     elif (
         wait := wait

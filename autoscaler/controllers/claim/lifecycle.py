@@ -84,5 +84,8 @@ async def _settle(ctx: SlotContext, name: str) -> None:
     elif claim.terminated:
         if ctx.view.up:
             await ctx.cluster.delete(claim)
-    elif not claim.deleting and ctx.has_come(claims.expiry(claim, ctx.now)):
-        await ctx.cluster.delete(claim)
+    elif not claim.deleting:
+        expires_at = claims.expiry(claim, ctx.now)
+        ctx.requeue_at(expires_at)
+        if ctx.deadline_passed(expires_at):
+            await ctx.cluster.delete(claim)

@@ -157,7 +157,7 @@ async def shut_down(
         run, run.ended_at, silent_since, ctx.view.boot_id, settings, ctx.now
     )
     if isinstance(verdict, power_off.NotBefore):
-        ctx.has_come(verdict.moment)
+        ctx.requeue_at(verdict.moment)
         state = "is silent, and counts as off at" if silent_since else "still reports; it has until"
         told = power_jobs.describe_run(Direction.SHUTDOWN, run)
         wait = f"{told}; {ctx.node_name} {state} {format_time(verdict.moment)}"
@@ -187,7 +187,9 @@ async def clear_stranded_pods(ctx: SlotContext) -> None:
         host = ctx.cluster.nodes.get(pod.spec.node_name)
         if host is None or pod.finished or not pod.deleting:
             continue
-        if ctx.has_come((host.silent_since or ctx.now) + patience) and not host.reporting:
+        stranded_at = (host.silent_since or ctx.now) + patience
+        ctx.requeue_at(stranded_at)
+        if ctx.deadline_passed(stranded_at) and not host.reporting:
             await ctx.cluster.delete(pod, gracePeriodSeconds=0)
 
 

@@ -32,8 +32,10 @@ def stop_expired(ctx: SlotContext, claim: Claim) -> StatusReason | None:
     if stop is None or (not ctx.view.reporting and (stop.off or (run and run.attempt > 1))):
         return None
     cause = lockout.why_needed(ctx.cluster, ctx.view)
-    if stop.deadline and ctx.has_come(stop.deadline):
-        cause = f"{stop.by} has timed out, or was deleted"
+    if stop.deadline:
+        ctx.requeue_at(stop.deadline)
+        if ctx.deadline_passed(stop.deadline):
+            cause = f"{stop.by} has timed out, or was deleted"
     return StatusReason(Reason.CANCELLED, cause) if cause else None
 
 

@@ -29,7 +29,9 @@ def _slices_count_from(ctx: SlotContext, claim: Claim) -> datetime | None:
     returned = claim.state.returned_at
     if not (ctx.view.slices and returned) or claim.call == Call.SHUTDOWN_REFUSED:
         return None
-    return None if ctx.has_come(returned + _SLICES_WIPED_AFTER) else claim.state.started_at
+    wiped_at = returned + _SLICES_WIPED_AFTER
+    ctx.requeue_at(wiped_at)
+    return None if ctx.deadline_passed(wiped_at) else claim.state.started_at
 
 
 async def is_blocked(ctx: SlotContext, claim: Claim) -> bool:
@@ -51,13 +53,14 @@ async def is_blocked(ctx: SlotContext, claim: Claim) -> bool:
             ctx.view, node, claim.state.plugins_ready_at, ctx.now
         )
         if plugins_ready_at:
-            ctx.has_come(plugins_ready_at + resume.NEXT_REPORT)
+            ctx.requeue_at(plugins_ready_at + resume.NEXT_REPORT)
         stale = resume.blocker(ctx.view, node, plugins_ready_at, ctx.now)
         # A driver that is back after a resume keeps the slices that it finds.
         driver_back = plugins_ready_at and resume.has_dra_driver(ctx.view)
         since = None if driver_back else _slices_count_from(ctx, claim)
         blocker = readiness_gate.blocker(ctx.view, node, since, stale)
-    if blocker and not ctx.has_come(deadline):
+    if blocker and not ctx.deadline_passed(deadline):
+        ctx.requeue_at(deadline)
         startup = power_jobs.startup_now(ctx, claim)
         await ctx.report(claim, blocker, startup=startup, plugins_ready_at=plugins_ready_at)
         return True

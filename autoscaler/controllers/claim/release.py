@@ -80,7 +80,8 @@ async def _begin(ctx: SlotContext, claim: Claim) -> bool:
 
 
 async def _still_silent(ctx: SlotContext) -> bool:
-    if not ctx.has_come(ctx.cluster.kubelets_due):
+    if not ctx.deadline_passed(ctx.cluster.kubelets_due):
+        ctx.requeue_at(ctx.cluster.kubelets_due)
         return False
     await ctx.reread_node()
     return not ctx.view.reporting
@@ -88,7 +89,9 @@ async def _still_silent(ctx: SlotContext) -> bool:
 
 async def _wait(ctx: SlotContext, claim: Claim, why: StatusReason) -> None:
     allowed = ctx.view.settings.drain_timeout
-    if ctx.has_come((claim.state.released_at or ctx.now) + allowed):
+    deadline = (claim.state.released_at or ctx.now) + allowed
+    ctx.requeue_at(deadline)
+    if ctx.deadline_passed(deadline):
         await _give_up(ctx, claim, f"the drain took over {format_duration(allowed)}: {why.message}")
     else:
         await ctx.report(claim, why)

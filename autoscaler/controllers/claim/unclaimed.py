@@ -39,7 +39,8 @@ async def unfinished_shutdown(ctx: SlotContext) -> StatusReason | None:
             if job.verdict
         ]
         clear = max(filter(None, (view.stopping_since, *ends))) + view.settings.shutdown_timeout
-    if not ctx.has_come(clear):
+    if not ctx.deadline_passed(clear):
+        ctx.requeue_at(clear)
         return StatusReason(
             Reason.WAITING_FOR_POWER_OFF, "the machine was told to stop, and may yet do so"
         )
