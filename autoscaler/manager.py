@@ -1,15 +1,18 @@
-"""The operator's process: its parts, wired together."""
+"""The operator's process: the core, and the one place where features are wired in."""
 
 import asyncio
 import signal
 from asyncio.sslproto import SSLProtocol
+from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 
 from prometheus_client import REGISTRY
 
 from autoscaler import __version__
+from autoscaler.api.modules import Global
 from autoscaler.controllers.group import GroupController
 from autoscaler.controllers.slot import SlotController
 from autoscaler.kube.client import Client
@@ -23,12 +26,32 @@ from autoscaler.state.calls import CallTracker
 from autoscaler.state.cluster import Cluster
 from autoscaler.state.metrics import SlotCollector
 from autoscaler.validate.config import load
-from autoscaler.waker.controller import Waker
+from autoscaler.wiring import Wiring
 from webhooks import server as admission
 
 log = Logger("operator")
 
 _FLUSH_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A part that the core does not know of. Its module is imported only if it is enabled."""
+
+    module: str
+    """It has `async def wire(wiring: Wiring) -> None`."""
+    enabled: Callable[[Global], bool]
+
+
+FEATURES = (
+    Feature("autoscaler.waker.wiring", lambda _: True),
+    Feature("autoscaler.labeler.wiring", lambda modules: modules.labeler.enabled),
+    Feature("autoscaler.gpuhealth.wiring", lambda modules: modules.gpu_health_monitor.enabled),
+    Feature(
+        "autoscaler.janitor.wiring",
+        lambda modules: modules.janitor.enabled or modules.janitor_provider.enabled,
+    ),
+)
 
 
 @dataclass(frozen=True)
@@ -78,25 +101,26 @@ async def operate(settings: Settings) -> None:
             ),
         ):
             await stack.enter_async_context(web.serve(*serving))
-        if cert_dir := settings.webhook_cert_dir:
+        cert_dir = settings.webhook_cert_dir
+        wiring = Wiring(cluster, stack, settings.grpc_server_address.host, bool(cert_dir))
+        for feature in FEATURES:
+            if feature.enabled(config.global_):
+                await import_module(feature.module).wire(wiring)
+        if cert_dir:
             await stack.enter_async_context(
-                admission.serve(cluster, settings.webhook_bind_address, cert_dir)
+                admission.serve(
+                    cluster, settings.webhook_bind_address, cert_dir, validators=wiring.validators
+                )
             )
         calls = CallTracker(cluster, elector.leading if elector else None)
         server = GrpcServer(
             cluster, settings.grpc_server_address, settings.grpc_cert_dir, calls.note_call
         )
-        controllers = [SlotController(cluster).run, GroupController(cluster, calls).run]
-        controllers.append(Waker(cluster).run)
-        if config.global_.labeler.enabled:
-            from autoscaler.labeler.controller import Labeler
-
-            controllers.append(Labeler(cluster).run)
-        if config.global_.janitor.enabled or config.global_.janitor_provider.enabled:
-            from autoscaler.janitor import wiring
-
-            host = settings.grpc_server_address.host
-            controllers += await wiring.start(cluster, stack, host, has_webhook=bool(cert_dir))
+        controllers = [
+            SlotController(cluster, health_steps=wiring.health_steps).run,
+            GroupController(cluster, calls).run,
+            *wiring.controllers,
+        ]
 
         async def control() -> None:
             async with asyncio.TaskGroup() as tasks:

@@ -1,6 +1,6 @@
 """The admission server."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 
@@ -55,22 +55,20 @@ def _handler(cluster: Cluster, webhook: str, judge: Judge) -> Handler:
     return handle
 
 
-def _validator(cluster: Cluster) -> Judge:
-    if not cluster.config.global_.janitor.enabled:
-        return validation.verdict
-    from autoscaler.api.janitor import API_VERSION
-    from autoscaler.janitor import admission
-
+def _validator(by_api_version: Mapping[str, Judge]) -> Judge:
     async def verdict(cluster: Cluster, request: review.Request) -> Json:
-        theirs = text_at(request.object, "apiVersion") == API_VERSION
-        return await (admission.verdict if theirs else validation.verdict)(cluster, request)
+        judge = by_api_version.get(text_at(request.object, "apiVersion"), validation.verdict)
+        return await judge(cluster, request)
 
     return verdict
 
 
-def serve(cluster: Cluster, address: Address, cert_dir: Path) -> AbstractAsyncContextManager[None]:
+def serve(
+    cluster: Cluster, address: Address, cert_dir: Path, *, validators: Mapping[str, Judge]
+) -> AbstractAsyncContextManager[None]:
+    """Serve the webhooks. `validators` judge the features' own kinds, by their apiVersion."""
     app = web.Application(client_max_size=MAX_REVIEW_BYTES)
-    for webhook, judge in (("validate", _validator(cluster)), ("park-node", parking.verdict)):
+    for webhook, judge in (("validate", _validator(validators)), ("park-node", parking.verdict)):
         app.router.add_post(f"/{webhook}", _handler(cluster, webhook, judge))
     tls = http.reloading_tls(cert_dir, "--webhook-cert-dir", "webhook")
     return http.serve(app, address, "--webhook-bind-address", tls)

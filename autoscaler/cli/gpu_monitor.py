@@ -1,7 +1,6 @@
 """`homelab-autoscaler gpu-monitor`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -10,38 +9,7 @@ from autoscaler.cli import options
 from autoscaler.cli.extras import needs_extra
 from autoscaler.runtime.address import Address, StartupError
 
-if TYPE_CHECKING:
-    from autoscaler.api.config import Config
-    from autoscaler.gpuhealth.monitor.source import Source
-
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-
-
-def _source(config: "Config") -> "Source":
-    from autoscaler.api.modules import DcgmMode
-
-    if config.global_.dcgm.mode is not DcgmMode.NVML:
-        from autoscaler.gpuhealth.monitor.dcgm import DcgmSource
-
-        return DcgmSource(config.global_.dcgm, config.gpu_monitor)
-    with needs_extra("gpu"):
-        from autoscaler.gpuhealth.monitor.nvml import NvmlSource
-    return NvmlSource(config.gpu_monitor)
-
-
-def _wait_for_dcgm(config: "Config") -> None:
-    import signal
-    import sys
-
-    from autoscaler.gpuhealth.monitor import startup_gate
-    from autoscaler.gpuhealth.monitor.dcgm import DcgmSource
-
-    where, settings = config.global_.dcgm, config.gpu_monitor
-    if where.mode.in_process:
-        raise StartupError(f"--wait-for-dcgm: global.dcgm.mode {where.mode} has none to wait for")
-    # A container's first process ignores a signal that it has no handler for.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
-    startup_gate.wait_for(DcgmSource(where, settings), settings.dcgm_connectivity.startup_gate)
 
 
 @click.command("gpu-monitor", context_settings={"show_default": True})
@@ -84,6 +52,7 @@ def gpu_monitor(
     from functools import partial
 
     from autoscaler.api.scalars import OBJECT_NAME
+    from autoscaler.gpuhealth.monitor.factory import create_source
     from autoscaler.runtime import log
     from autoscaler.validate.config import load
 
@@ -91,11 +60,14 @@ def gpu_monitor(
         config = load(file)
         log.configure("debug" if config.gpu_monitor.verbose else "info", as_json=False)
         if wait_for_dcgm:
-            _wait_for_dcgm(config)
+            from autoscaler.gpuhealth.monitor import startup_gate
+
+            startup_gate.run(config)
             return
         if not (node_name and re.fullmatch(OBJECT_NAME, node_name)):
             raise click.UsageError("--node-name: name this machine's Node, here or in $NODE_NAME")
-        source = _source(config)
+        with needs_extra("gpu"):
+            source = create_source(config)
     except StartupError as error:
         raise click.ClickException(str(error)) from error
 

@@ -1,79 +1,11 @@
 """`homelab-autoscaler gpu-reset`, which a GPUReset's Job runs."""
 
 import re
-import signal
-import socket
-import subprocess
 from pathlib import Path
 
 import click
 
 _GPU = r"GPU-[0-9a-f-]+|[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-9a-f]"
-_SYSLOG_TAG = "nvsentinel-gpu-reset"
-_USER_NOTICE = 13
-
-
-class _Smi:
-    def __init__(self, root: str) -> None:
-        self._command = ["nvidia-smi"] if root == "/" else ["chroot", root, "nvidia-smi"]
-
-    def __call__(self, *arguments: str) -> str:
-        command = [*self._command, *arguments]
-        try:
-            done = subprocess.run(command, capture_output=True, text=True, errors="replace")
-        except OSError as error:
-            code, said = 127, str(error)
-        else:
-            code, said = done.returncode, f"{done.stdout} {done.stderr}"
-            if not code:
-                return done.stdout
-        told = f"`{' '.join(command)}` exited {code}: {' '.join(said.split())[:500]}"
-        if code in (125, 126, 127):
-            told += "; check resetJob.hostDriverRootPath and resetJob.driverRoot"
-        raise click.ClickException(told)
-
-
-def _find(smi: _Smi, gpus: list[str]) -> dict[str, bool]:
-    """Each GPU's UUID, and whether it is in persistence mode."""
-    only = ["-i", ",".join(gpus)] if gpus else []
-    listed = smi("--query-gpu=uuid,persistence_mode", "--format=csv,noheader", *only)
-    rows = (line.partition(",") for line in listed.splitlines() if line.startswith("GPU-"))
-    if not (found := {uuid: mode.strip() == "Enabled" for uuid, _, mode in rows}):
-        raise click.ClickException("nvidia-smi lists no GPU on this node")
-    return found
-
-
-def _reset(smi: _Smi, found: dict[str, bool]) -> None:
-    persistent = [uuid for uuid, mode in found.items() if mode]
-    try:
-        for uuid in persistent:
-            smi("-pm", "0", "-i", uuid)  # it holds the GPU open
-        # All in one call, as GPUs that share an NVLink can only be reset together.
-        smi("--gpu-reset", "-i", ",".join(found))
-        for uuid in found:
-            smi("-q", "-i", uuid)
-    finally:
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        for uuid in persistent:
-            try:
-                smi("-pm", "1", "-i", uuid)
-            except click.ClickException as error:
-                click.echo(f"persistence mode stays off: {error.message}", err=True)
-
-
-def _tell_syslog(path: Path, uuids: list[str], success: bool) -> None:
-    try:
-        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as log:
-            log.settimeout(5)
-            for uuid in uuids:
-                line = f"GPU reset executed: {uuid}, success: {str(success).lower()}"
-                log.sendto(f"<{_USER_NOTICE}>{_SYSLOG_TAG}: {line}".encode(), str(path))
-    except OSError as error:
-        click.echo(f"nothing was written to syslog at {path}: {error}", err=True)
-
-
-def _stop(*_: object) -> None:
-    raise click.ClickException("stopped before the reset had ended")
 
 
 @click.command("gpu-reset", context_settings={"show_default": True})
@@ -108,13 +40,10 @@ def gpu_reset(gpus: str, driver_root: str, syslog: bool, syslog_socket: Path) ->
             raise click.UsageError(f"--gpus: {gpu!r} is no GPU: write GPU-<uuid> or 0000:01:00.0")
     if not driver_root.startswith("/"):
         raise click.UsageError(f"--driver-root: {driver_root!r} must be an absolute path")
-    signal.signal(signal.SIGTERM, _stop)
-    smi = _Smi(driver_root)
-    found, success = _find(smi, wanted), False
+    from autoscaler.janitor.nvidia_smi import ResetError, reset_gpus
+
     try:
-        _reset(smi, found)
-        success = True
-    finally:
-        if syslog:
-            _tell_syslog(syslog_socket, list(found), success)
-    click.echo(f"reset {', '.join(found)}")
+        uuids = reset_gpus(wanted, driver_root, syslog_socket if syslog else None)
+    except ResetError as error:
+        raise click.ClickException(str(error)) from error
+    click.echo(f"reset {', '.join(uuids)}")

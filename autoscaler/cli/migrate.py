@@ -63,9 +63,13 @@ def migrate(
             raise click.UsageError("--cluster takes no PATH and no --in-place: run the two apart")
         import asyncio
 
-        from autoscaler.migrate.cluster import move
+        from autoscaler.migrate.cluster import convert
 
-        asyncio.run(move(target, release, backup_dir, dry_run))
+        asyncio.run(
+            convert(
+                target.kubeconfig, target.context, target.namespace, release, backup_dir, dry_run
+            )
+        )
         return
     for name in _CLUSTER_ONLY:
         if click.get_current_context().get_parameter_source(name) is ParameterSource.COMMANDLINE:

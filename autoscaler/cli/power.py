@@ -100,7 +100,7 @@ def _by_spec(
 
 def _by_flags(action: str, host: str, port: int, username: str, password_file: Path | None) -> None:
     with needs_extra("ipmi"):
-        from autoscaler.power import PowerError
+        from autoscaler.power import PowerError, actions
         from autoscaler.power.drivers import ipmi
 
     password = os.environ.get(PASSWORD_VARIABLE)
@@ -110,14 +110,6 @@ def _by_flags(action: str, host: str, port: int, username: str, password_file: P
         raise click.UsageError(f"no password: use --password-file, or set {PASSWORD_VARIABLE}")
     try:
         with ipmi.connect(host, port, username, password) as machine:
-            state = "on" if machine.is_on() else "off"
-            if action in ("status", state):
-                click.echo(state)
-            elif action == "on":
-                machine.switch_on()
-                click.echo("powering on")
-            else:
-                machine.shut_down()
-                click.echo("shutting down")
+            click.echo(actions.switch_bmc(machine, action))
     except PowerError as error:
         raise click.ClickException(str(error)) from error

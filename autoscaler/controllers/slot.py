@@ -1,8 +1,10 @@
 """The slot controller. A slot's claims, Node and Jobs share its key, so they never race."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
+from typing import Protocol
 
 from autoscaler.api.core import Event, Pod
 from autoscaler.api.gpu import WELL
@@ -20,8 +22,22 @@ from autoscaler.state.cluster import Cluster
 _WORKERS = 8
 
 
+class HealthSteps(Protocol):
+    """Judges a machine's health inside each pass over its slot, so that it races no claim."""
+
+    async def run(self) -> None:
+        """Run whatever the steps need in the background."""
+
+    async def advance(self, ctx: SlotContext) -> None:
+        """Bring the slot's health up to date, before its Node and claims are reconciled."""
+
+
+HealthStepsFactory = Callable[[Cluster, Callable[[str], None]], HealthSteps]
+"""It is given the cluster, and a function that requeues a slot by its name."""
+
+
 class SlotController:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, *, health_steps: HealthStepsFactory | None) -> None:
         self._cluster = cluster
         self._queue = WorkQueue("slot", self.reconcile, _WORKERS)
         cluster.on_slot_change(self._queue.add)
@@ -32,17 +48,13 @@ class SlotController:
         cluster.guards.on_change(self._guard_changed)
         cluster.slices.listen(lambda found: self._guard_changed(found.node_name))
         cluster.slices.freshness_listeners.append(lambda: self._guard_changed(None))
-        self._gpus = None
-        if cluster.config.global_.gpu_health_monitor.enabled:
-            from autoscaler.gpuhealth.controller import GpuSteps
-
-            self._gpus = GpuSteps(cluster, self._queue.add)
+        self._health = health_steps(cluster, self._queue.add) if health_steps else None
 
     async def run(self) -> None:
         await self._cluster.listed()
         async with asyncio.TaskGroup() as tasks:
-            if self._gpus:
-                tasks.create_task(self._gpus.run())
+            if self._health:
+                tasks.create_task(self._health.run())
             await self._queue.run()
 
     def _pod_changed(self, pod: Pod) -> None:
@@ -79,7 +91,7 @@ class SlotController:
 
         ctx = SlotContext(cluster, slot)
         try:
-            await (self._gpus.advance(ctx) if self._gpus else ctx.write_gpu_health(WELL))
+            await (self._health.advance(ctx) if self._health else ctx.write_gpu_health(WELL))
             await node.sync_node(ctx)
             await lifecycle.advance(ctx)
         except (ConflictError, NotFoundError):

@@ -1,18 +1,26 @@
-"""The janitor's parts, wired together. The operator imports this only if one of them is on."""
+"""Adds the janitor, its provider's server, or both, to the operator."""
 
 import logging
-from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack
-from typing import Any
 
+from autoscaler.api.janitor import API_VERSION
+from autoscaler.janitor import admission
 from autoscaler.janitor.slot_provider import SlotProvider
 from autoscaler.runtime.address import StartupError
 from autoscaler.state.cluster import Cluster
+from autoscaler.wiring import Controller, Wiring
+
+
+async def wire(wiring: Wiring) -> None:
+    cluster = wiring.cluster
+    wiring.controllers += await start(cluster, wiring.stack, wiring.grpc_host, wiring.has_webhook)
+    if cluster.config.global_.janitor.enabled:
+        wiring.validators[API_VERSION] = admission.verdict
 
 
 async def start(
     cluster: Cluster, stack: AsyncExitStack, host: str, has_webhook: bool
-) -> list[Callable[[], Coroutine[Any, Any, None]]]:
+) -> list[Controller]:
     """Start what every replica serves, on `host`. Returns what only the leader runs."""
     config, slots = cluster.config, SlotProvider(cluster)
     if level := config.janitor.log_level or config.global_.log_level:

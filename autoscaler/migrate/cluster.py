@@ -12,7 +12,6 @@ import yaml
 
 from autoscaler.api import keys
 from autoscaler.api.meta import Json
-from autoscaler.cli.options import Target
 from autoscaler.kube.client import Client
 from autoscaler.kube.errors import ApiError, ConfigError, ConflictError, NotFoundError
 from autoscaler.migrate import discover, plan, preflight
@@ -94,7 +93,9 @@ async def carry_out(client: Client, step: plan.Step) -> None:
         version = version and answer["metadata"]["resourceVersion"]
 
 
-async def _move(client: Client, namespace: str, release: str, backups: Path, dry_run: bool) -> None:
+async def _convert(
+    client: Client, namespace: str, release: str, backups: Path, dry_run: bool
+) -> None:
     found, now = await discover.take(client), datetime.now(UTC)
     if not found.crds:
         _say(f"Nothing to do: the cluster at {client.server} has no {keys.DOMAIN}/{OLD_VERSION}")
@@ -128,10 +129,17 @@ async def _move(client: Client, namespace: str, release: str, backups: Path, dry
     )
 
 
-async def move(target: Target, release: str, backups: Path, dry_run: bool) -> None:
+async def convert(
+    kubeconfig: Path | None,
+    context: str | None,
+    namespace: str,
+    release: str,
+    backups: Path,
+    dry_run: bool,
+) -> None:
     try:
-        async with Client.connect(target.kubeconfig, target.context) as client:
-            await _move(client, target.namespace, release, backups, dry_run)
+        async with Client.connect(kubeconfig, context) as client:
+            await _convert(client, namespace, release, backups, dry_run)
     except ConfigError as error:
         raise click.ClickException(str(error)) from error
     except ApiError as error:

@@ -1,6 +1,8 @@
 """Claims as they are made and written, and the deadlines and back-offs that go with them."""
 
+import json
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import count
 from typing import Any
@@ -17,6 +19,10 @@ AUTOSCALER = "cluster-autoscaler"
 
 TAKEN = "already has the live claim"
 """In admission's refusal of a second one, which the provider takes for a lost race."""
+
+
+MOST_WAKES = 3
+"""Of one slot for one pod. A pod that has not run by then is stuck on something else."""
 
 
 def sequence(view: SlotView) -> int:
@@ -115,3 +121,10 @@ def set_aside_for(failed_boots: int) -> timedelta:
 
 def hold_after(refused_shutdowns: int) -> timedelta:
     return _doubling(refused_shutdowns, timedelta(minutes=10), timedelta(hours=24))
+
+
+def read_tally(claim: Claim) -> dict[str, int] | None:
+    with suppress(KeyError, ValueError, TypeError, AttributeError, OverflowError, RecursionError):
+        counts = json.loads(claim.annotations[keys.POD_WAKES])
+        return {pod: min(abs(int(count)), MOST_WAKES) for pod, count in counts.items()}
+    return None

@@ -12,7 +12,6 @@ from autoscaler.policy import claims, inventory, resume, savings
 from autoscaler.policy.conditions import StatusReason, conditions, read_condition
 from autoscaler.policy.devices import memory
 from autoscaler.policy.slot_view import SlotView
-from autoscaler.waker.policy import waking
 
 _DAY = timedelta(hours=24)
 _MOST_RECENT_ACTIVATIONS = 500
@@ -43,7 +42,7 @@ def _history(view: SlotView, before: SlotStatus, now: datetime) -> SlotStatus:
     )
     status = before.but(claim_sequence=claims.sequence(view))
     if claim:
-        wakes = waking.read_tally(claim) or status.pod_wakes
+        wakes = claims.read_tally(claim) or status.pod_wakes
         status = status.but(last_claim=_summary(claim), pod_wakes=wakes)
     counted = claim and last and (last.name, last.phase) == (claim.name, claim.phase)
     ending = claim.state.reason if claim and claim.final and not counted else None

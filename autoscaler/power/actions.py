@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection
 
 from autoscaler.api.power import Outcome, Report
-from autoscaler.power import Misconfigured, PowerDriver, PowerError, State, Unanswered, Verb
+from autoscaler.power import Driver, Misconfigured, PowerDriver, PowerError, State, Unanswered, Verb
 from autoscaler.power.retry import Stopped, retrying
 
 POLL = 2.0
@@ -124,3 +124,15 @@ def status(hardware: PowerDriver) -> Report:
             "or redfish with a BMC that reports PowerState"
         )
     return _OFF if state is State.OFF else _ALREADY_ON
+
+
+def switch_bmc(bmc: Driver, action: str) -> str:
+    """`power --host`: send at most one command, wait for nothing, and return the line to print."""
+    state = "on" if bmc.is_on() else "off"
+    if action in ("status", state):
+        return state
+    if action == "on":
+        bmc.switch_on()
+        return "powering on"
+    bmc.shut_down()
+    return "shutting down"

@@ -6,6 +6,7 @@ from tests.neighbours import labelled_pod
 
 # It shuts down what goes silent, opens the gate with no labels, and never lets a Job expire.
 BROKEN_ON_PURPOSE = """
+from unittest.mock import patch
 from autoscaler.cli import main
 from autoscaler.controllers import node
 from autoscaler.controllers.claim import power_jobs
@@ -20,9 +21,11 @@ async def hasty(ctx, claim):
 async def nothing(*_):
     pass
 
-in_service.run = hasty
-node._write_declaration = power_jobs.expire_jobs = nothing
-readiness_gate.blocker = lambda *_: None
+# patch.object refuses a name that does not exist.
+patch.object(in_service, "run", hasty).start()
+patch.object(node, "_write_declaration", nothing).start()
+patch.object(power_jobs, "expire_jobs", nothing).start()
+patch.object(readiness_gate, "blocker", lambda *_: None).start()
 main()
 """
 

@@ -36,7 +36,9 @@ async def test_the_build_stage_gives_a_whole_program_that_compiles_nothing_at_st
 
     before, scripts = compiled(), tmp_path / "opt" / "venv" / "bin"
     modules = "autoscaler.manager, autoscaler.install.certificates, cel_expr_python.cel, "
-    modules += ", ".join(f"autoscaler.power.{name}" for name in ("ipmi", "ssh", "http", "redfish"))
+    modules += ", ".join(
+        f"autoscaler.power.drivers.{name}" for name in ("ipmi", "ssh", "http", "redfish")
+    )
     await programs.must(scripts / "python", "-c", f"import {modules}", env=environment, cwd="/")
     shown = await programs.must(
         scripts / "homelab-autoscaler", "validate", ROOT / "samples" / "pool.yaml", env=environment

@@ -16,7 +16,6 @@ from autoscaler.api.group import Group
 from autoscaler.api.meta import Resource
 from autoscaler.api.slot import Slot
 from autoscaler.cli import main
-from autoscaler.cli.options import Target
 from autoscaler.kube.client import Client
 from autoscaler.kube.errors import ApiError
 from autoscaler.lab import bmc, manifests
@@ -219,7 +218,7 @@ async def test_it_refuses_then_survives_every_break_and_helm_adopts_the_crds(
 ):
     await leave_as_the_go_operator_does(lab)
     move = partial(
-        cluster.move, Target(lab.site.plane.kubeconfig, None, lab.namespace), keys.APP, tmp_path
+        cluster.convert, lab.site.plane.kubeconfig, None, lab.namespace, keys.APP, tmp_path
     )
 
     async def versions():

@@ -1,9 +1,12 @@
 """The start-up gate: wait until DCGM works, and publish nothing."""
 
 import multiprocessing
+import signal
+import sys
 import time
 from multiprocessing.connection import Connection
 
+from autoscaler.api.config import Config
 from autoscaler.api.monitor import StartupGate
 from autoscaler.gpuhealth.monitor.dcgm import DcgmSource
 from autoscaler.gpuhealth.monitor.source import SourceError
@@ -48,3 +51,13 @@ def wait_for(source: DcgmSource, settings: StartupGate) -> None:
         log.warning("DCGM is not ready", cause=cause)
         time.sleep(settings.retry_interval_seconds)
     log.info("DCGM is ready")
+
+
+def run(config: Config) -> None:
+    """Wait for the DCGM that the config names, as the init container does."""
+    where, settings = config.global_.dcgm, config.gpu_monitor
+    if where.mode.in_process:
+        raise StartupError(f"--wait-for-dcgm: global.dcgm.mode {where.mode} has none to wait for")
+    # A container's first process ignores a signal that it has no handler for.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
+    wait_for(DcgmSource(where, settings), settings.dcgm_connectivity.startup_gate)

@@ -2,23 +2,20 @@
 
 import json
 from collections.abc import Callable, Collection, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
 
 from autoscaler.api import keys
-from autoscaler.api.claim import Claim, ClaimPhase
+from autoscaler.api.claim import ClaimPhase
 from autoscaler.api.core import Taint
 from autoscaler.api.scalars import format_time
 from autoscaler.api.scheduling import PendingPod
+from autoscaler.policy.claims import MOST_WAKES
 from autoscaler.policy.node_group import NodeGroup, preference
 from autoscaler.policy.slot_view import SlotView
 from autoscaler.waker.policy import fit
 from autoscaler.waker.policy.fit import CandidateNode, PodRequirements
-
-MOST_WAKES = 3
-"""Of one slot for one pod. A pod that has not run by then is stuck on something else."""
 
 # How long the scheduler gets to try a machine that has just come up.
 _SCHEDULER_LAG = timedelta(seconds=60)
@@ -80,13 +77,6 @@ def tally(view: SlotView, waiting: Collection[str], pending: Collection[str]) ->
     counts = {pod: count for pod, count in wakes_of(view).items() if pod in pending}
     counts |= {pod: counts.get(pod, 0) + 1 for pod in waiting}
     return json.dumps(counts, sort_keys=True, separators=(",", ":"))
-
-
-def read_tally(claim: Claim) -> dict[str, int] | None:
-    with suppress(KeyError, ValueError, TypeError, AttributeError, OverflowError, RecursionError):
-        counts = json.loads(claim.annotations[keys.POD_WAKES])
-        return {pod: min(abs(int(count)), MOST_WAKES) for pod, count in counts.items()}
-    return None
 
 
 def why_not_free(view: SlotView) -> str | None:

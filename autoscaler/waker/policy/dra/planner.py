@@ -14,6 +14,7 @@ from autoscaler.api.dra import ResourceClaim, ResourceSlice, Selector
 from autoscaler.api.meta import Json
 from autoscaler.api.scalars import amount
 from autoscaler.api.scheduling import NodeSelector, PendingPod
+from autoscaler.policy import claims
 from autoscaler.policy.devices import pools
 from autoscaler.policy.slot_view import SlotView
 from autoscaler.policy.template import some_of
@@ -253,5 +254,5 @@ def _reaches(claim: ResourceClaim, offer: CandidateNode) -> bool:
 
 
 def _woken_for(pod: PendingPod, view: SlotView) -> bool:
-    tally = waking.read_tally(view.live_claim) if view.live_claim else None
+    tally = claims.read_tally(view.live_claim) if view.live_claim else None
     return waking.tag(pod) in (tally or ())
