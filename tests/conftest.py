@@ -17,6 +17,8 @@ settings.load_profile("seeded")
 
 # The suite is bound by the processor, of which Go's collector would take a good share.
 os.environ.setdefault("GOGC", "300")
+# The operators and commands that tests start must use no old name either.
+os.environ["PYTHONWARNINGS"] = "error:Deprecated in homelab-autoscaler:DeprecationWarning"
 
 _sites = itertools.count(1)
 

@@ -1,6 +1,7 @@
 """Other people's programs that the tests run. `python -m tests.programs` fetches them all."""
 
 import asyncio
+import importlib.util
 import os
 import shutil
 import sys
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from autoscaler._deprecated.old_names import OLD_NAMES
 from autoscaler.lab import LabError, binaries
 
 # Program: the conda-forge package that has it.
@@ -91,3 +93,10 @@ if __name__ == "__main__":
         asyncio.run(_fetch_all())
     except LabError as failure:
         sys.exit(str(failure))
+
+
+def assert_modules_exist(*names):
+    """A check that a module is not imported would pass for ever once that module is renamed."""
+    for name in names:
+        assert name not in OLD_NAMES, f"{name} is an old name"
+        assert importlib.util.find_spec(name), f"there is no module {name}"

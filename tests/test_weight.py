@@ -9,7 +9,7 @@ import pytest
 from autoscaler.install import pki
 from autoscaler.runtime import expiry
 from tests.builders import NOW
-from tests.programs import must
+from tests.programs import assert_modules_exist, must
 
 HEAVY = ["cel_expr_python", "cryptography", "jsonschema", "paramiko", "pyghmi", "requests"]
 
@@ -20,6 +20,7 @@ async def imported(module):
 
 
 async def test_the_operator_imports_nothing_heavy_and_help_hardly_anything():
+    assert_modules_exist(*HEAVY, "pydantic", "grpc", "aiohttp")
     assert (await imported("autoscaler.manager")).isdisjoint([*HEAVY, "kubernetes.client"])
     assert (await imported("autoscaler.cli")).isdisjoint([*HEAVY, "pydantic", "grpc", "aiohttp"])
 

@@ -20,6 +20,7 @@ from tests.chart.helm import CHART, OPERATOR, helm, one, render
 from tests.cli.test_cli import cli
 from tests.labeler.builders import PREFIX, count_class, values
 from tests.manual import blocks, page
+from tests.programs import assert_modules_exist
 
 ONE = {"currentExpression": "1"}
 SOURCE = {"name": "dra", **ONE}
@@ -123,6 +124,7 @@ def test_only_what_is_on_is_imported(file, content, loaded):
     )
     found = subprocess.check_output([sys.executable, "-c", program, file(content)], text=True)
     heavy = ["autoscaler.labeler.controller", "autoscaler.labeler.policy", "cel_expr_python"]
+    assert_modules_exist(*heavy)
     assert [name for name in heavy if name in found.split()] == loaded
 
 

@@ -12,6 +12,7 @@ from autoscaler.lab import HOST
 from autoscaler.power import actions, main
 from tests import programs
 from tests.harness import ROOT
+from tests.programs import assert_modules_exist
 
 WAKE = {"mac": "02:00:5E:10:00:0a", "address": HOST}
 IPMI = {"host": HOST, "username": "admin", "secretName": "bmc"}
@@ -82,6 +83,7 @@ def test_a_key_that_is_not_text_is_named(power):
 
 
 def test_a_missing_library_names_its_extra(power, monkeypatch):
+    assert_modules_exist("autoscaler.power.drivers.ssh")
     monkeypatch.delitem(sys.modules, "autoscaler.power.drivers.ssh", raising=False)
     monkeypatch.setitem(sys.modules, "paramiko", None)
     result = power("off", {"ssh": IPMI | {"hostKey": "x", "command": "true"}})

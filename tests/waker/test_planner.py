@@ -21,6 +21,7 @@ from tests import builders, device_builders
 from tests.builders import NOW, after
 from tests.device_builders import GPU, MIG, NIC, asking, gpu, nvidia, wish
 from tests.manifests import selector
+from tests.programs import assert_modules_exist
 
 ANY, BIG = wish(asking()), wish(asking(device_builders.OVER_40))
 
@@ -251,6 +252,7 @@ def test_why_names_each_request_and_each_slot():
 
 
 def test_neither_the_operator_nor_the_console_imports_cel_before_it_is_needed():
+    assert_modules_exist("cel_expr_python", "re2")
     modules = "autoscaler.manager, autoscaler.console.why"
     check = f"import sys, {modules}; print(sys.modules.keys() & {{'cel_expr_python', 're2'}})"
     assert subprocess.check_output([sys.executable, "-c", check], text=True) == "set()\n"
