@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # Each test worker runs its own control plane, and spends most of its time waiting on timers.
 WORKERS ?= 3
 
-.PHONY: demo test test-real chaos bench lint generate clean
+.PHONY: demo test test-fast test-real chaos bench lint generate clean
 
 demo: $(VENV)/.demo ## Watch a machine wake and sleep. ARGS=--keep leaves the lab up.
 	$(BIN)/homelab-autoscaler demo $(ARGS)
@@ -16,6 +16,9 @@ test: lint ## Run every check. ARGS go to pytest.
 
 test-real: $(VENV)/.dev ## Test the image and the chart on real kubelets. Needs root.
 	$(BIN)/python -m tests.real $(ARGS)
+
+test-fast: lint ## Lint, and the tests that need no control plane.
+	$(BIN)/pytest -n $(WORKERS) -m "not slow" $(ARGS)
 
 chaos: $(VENV)/.dev ## A long run of random faults. ARGS="--seed 2" picks another.
 	$(BIN)/python -m tests.chaos $(ARGS)

@@ -12,6 +12,8 @@ from autoscaler.lab.site import Site
 from tests import summary
 from tests.harness import Harness
 
+pytest_plugins = ["tests.speed"]
+
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
 settings.load_profile("seeded")
 

@@ -6,10 +6,13 @@ import shutil
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests import programs
 from tests.harness import ROOT
 
 
+@pytest.mark.slow
 async def test_the_build_stage_gives_a_whole_program_that_compiles_nothing_at_start(tmp_path):
     stage = (ROOT / "Dockerfile").read_text().split("\nFROM ")[1]
     allowed = re.findall(r"^!(.*)", (ROOT / ".dockerignore").read_text(), re.MULTILINE)
