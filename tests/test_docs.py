@@ -18,7 +18,7 @@ from tests.chart.helm import render
 from tests.harness import ROOT
 from tests.manual import blocks, page
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def fields(kind, *path):
