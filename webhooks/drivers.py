@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from autoscaler.api.claim import Direction
 from autoscaler.api.meta import Json
-from autoscaler.api.power import Driver, Http, Power
+from autoscaler.api.power import Driver, Http, Power, choices_for
 from autoscaler.api.slot import UNCOVERED
 from autoscaler.policy import power_drivers
 from webhooks.findings import Finding, Path, at
@@ -55,8 +55,9 @@ def check(slot: Json) -> Iterator[Finding]:
             problem = "it is never used, as a pod spec or another driver comes first"
             yield Finding((*_POWER, driver), problem, "remove one of them", warning=True)
     if power.allow_power_cut and not power_drivers.cutter(power):
-        remedy = "add ipmi, redfish, or http with a cut request"
-        yield Finding((*_POWER, "allowPowerCut"), "no driver here can cut", remedy, warning=True)
+        remedy = f"add {choices_for('cut')}, or remove allowPowerCut"
+        problem = "none of the slot's drivers can cut the power"
+        yield Finding((*_POWER, "allowPowerCut"), problem, remedy, warning=True)
     if power.http:
         if power.http.cut and not power.allow_power_cut:
             path = (*_POWER, "http", "cut")

@@ -1,9 +1,15 @@
-"""`spec.power`: drivers in place of a slot's own power pods, and what a driver's pod reports."""
+"""The models of `spec.power`, the table of what each driver can do, and a driver's report.
 
+The choice of a driver, its pod, the CRD's rules, admission's warnings and the `power` command all
+follow from `ABILITIES`.
+"""
+
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Annotated, Literal
 
 from pydantic import Field
+from pydantic.alias_generators import to_camel, to_snake
 
 from autoscaler.api.meta import Model
 from autoscaler.api.powerpod import PodToleration, Text
@@ -17,112 +23,165 @@ Mac = Annotated[str, Field(pattern=r"^[0-9A-Fa-f]{2}([-:][0-9A-Fa-f]{2}){5}$")]
 
 class _Login(Model):
     username: Text | None = None
-    """The user. Else the Secret's key `username`."""
+    """The user to log in as, such as admin. By default it is the key `username` of the Secret."""
 
 
 class _Tls(Model):
     ca_bundle: Text | None = None
-    """PEM certificates to trust in place of the public authorities."""
+    """PEM certificates to trust in place of the public authorities, such as the device's own. Paste
+    the text from -----BEGIN CERTIFICATE----- on, not base64 of it. By default the public
+    authorities are trusted.
+    """
     insecure_skip_verify: bool = False
-    """Accept any certificate."""
+    """Set to true to accept any certificate, which lets anyone on the network path read the login.
+    By default the certificate is verified.
+    """
 
 
 class Ipmi(_Login):
-    """A BMC that speaks IPMI 2.0 over LAN."""
+    """Switches the machine through a BMC that speaks IPMI 2.0 over LAN. It can switch on, shut
+    down, cut the power and read the state.
+    """
 
     host: Host
-    """The BMC's name or address."""
+    """The BMC's host name or IP address, such as 192.168.1.21."""
     port: Port = 623
-    """Its UDP port."""
+    """The UDP port on which the BMC listens."""
     secret_name: ObjectName
-    """A Secret with the key `password`."""
+    """The name of a Secret in the slot's namespace that has the key `password`, such as bmc-login.
+    """
     cipher_suite: Literal[3, 17] | None = None
-    """Offer only this cipher suite. By default 17 is tried, and then 3."""
+    """The only cipher suite to offer the BMC, 3 or 17. By default 17 is tried, and then 3."""
 
 
 class Redfish(_Login, _Tls):
-    """A BMC that speaks Redfish."""
+    """Switches the machine through a BMC that speaks Redfish. It can switch on, shut down, cut the
+    power and read the state.
+    """
 
     url: Url
-    """The BMC, such as https://bmc.example.com."""
+    """The BMC's URL without a path, such as https://bmc.example.com."""
     system: Text | None = None
-    """The system's id, where the BMC has more than one."""
+    """The id of the system to switch, such as System.Embedded.1. By default it is the BMC's only
+    system. If there are several, the power pod's log lists their ids.
+    """
     secret_name: ObjectName
-    """A Secret with the key `password`."""
+    """The name of a Secret in the slot's namespace that has the key `password`, such as bmc-login.
+    """
 
 
 class WakeOnLan(Model):
-    """Switches on only. The packet is sent from the host network of a node that is awake."""
+    """Switches the machine on with a magic packet, sent from the host network of a node that is
+    awake. It cannot switch off, so combine it with another driver, such as ssh.
+    """
 
     mac: Mac
-    """The hardware address of the machine's network card."""
+    """The hardware address of the machine's network card, in quotes, such as "02:00:5e:10:00:01".
+    """
     address: Host = "255.255.255.255"
-    """Where to send the packet: best, the broadcast address of the machine's subnet."""
+    """Where the packet is sent. Use the broadcast address of the machine's subnet, such as
+    192.168.1.255, because the default leaves only by the sending node's default route.
+    """
     port: Port = 9
-    """The UDP port."""
+    """The UDP port to which the packet is sent."""
 
 
 class Ssh(_Login):
-    """Switches off only, by running a command on the machine."""
+    """Shuts the machine down by running a command on it over SSH. It cannot switch on, so combine
+    it with another driver, such as wakeOnLan.
+    """
 
     host: Host
-    """The machine's name or address."""
+    """The machine's host name or IP address, such as 192.168.1.20."""
     port: Port = 22
-    """Its SSH port."""
+    """The TCP port of the machine's SSH server."""
     secret_name: ObjectName
-    """A Secret with the key `ssh-privatekey`, or else `password`."""
+    """The name of a Secret in the slot's namespace, such as power-ssh. Its key `ssh-privatekey`
+    logs in or, without that, its key `password`.
+    """
     host_key: Text
-    """The machine's public host key, as ssh-keyscan prints it. Any other key is refused."""
+    """The machine's public host key as ssh-keyscan prints it, such as "ssh-ed25519 AAAA...". A
+    server that shows any other key is refused before the login.
+    """
     command: Text = "sudo -n systemctl poweroff"
-    """What shuts the machine down. It vetoes by failing."""
+    """The command that shuts the machine down. Any exit code but 0 vetoes the shutdown, and the
+    machine stays on.
+    """
 
 
 class HttpRequest(Model):
-    """One request. ${KEY} in its url, headers and body stands for that key of the Secret."""
+    """Describes one HTTP request. ${KEY} in its url, headers and body stands for that key of the
+    Secret.
+    """
 
     url: Url
-    """Where it goes."""
+    """The URL to request, such as http://plug.example.com/relay/0. ${KEY} here, in a header or in
+    the body stands for that key of the Secret.
+    """
     method: Literal["GET", "POST", "PUT", "PATCH"] | None = None
-    """By default POST, and GET for the state."""
+    """The HTTP method. By default it is POST, and GET for `state`."""
     headers: dict[str, str] = {}
-    """Added to those of the driver."""
+    """Headers for this request alone, such as Content-Type: text/plain. They replace the driver's
+    headers of the same name. By default there are none.
+    """
     body: str | None = None
-    """Sent as it is."""
+    """The text to send, such as {"on": true}. With no Content-Type header, a body that starts with
+    { or [ is sent as JSON. By default there is no body.
+    """
 
 
 class HttpState(HttpRequest):
-    """A request whose answer says whether the machine is on."""
+    """Describes the request whose answer says whether the machine is on."""
 
     field: Text | None = None
-    """The dotted path to the value in a JSON answer. Without it the whole answer is the value."""
+    """The dotted path to the value in a JSON answer, such as relays.0.ison. By default the whole
+    answer is the value.
+    """
     on_value: str
-    """The value that means on."""
+    """The value that means on, in quotes, such as "true" or "ON"."""
     off_value: str
-    """The value that means off."""
+    """The value that means off, in quotes, such as "false" or "OFF". A value that is neither is an
+    error, and no command is sent.
+    """
 
 
 class Http(_Login, _Tls):
-    """A smart plug, a KVM, a hypervisor, or anything else with an HTTP API."""
+    """Switches the machine through a smart plug, a KVM, a hypervisor, or anything else with an HTTP
+    API. It can do what it is given a request for.
+    """
 
-    startup: HttpRequest | None = Field(default=None, description="Switches the machine on.")
-    shutdown: HttpRequest | None = Field(default=None, description="Shuts it down gracefully.")
-    cut: HttpRequest | None = Field(default=None, description="Cuts its power, if allowPowerCut.")
+    startup: HttpRequest | None = None
+    """The request that switches the machine on. Without it, this driver does not switch on."""
+    shutdown: HttpRequest | None = None
+    """The request that shuts the machine down gracefully. Without it, this driver does not shut
+    down. Leave it out for a smart plug, which can only cut.
+    """
+    cut: HttpRequest | None = None
+    """The request that cuts the machine's power. It is sent only if allowPowerCut is true."""
     state: HttpState | None = None
+    """The request that reads whether the machine is on. Without it, commands are sent unchecked,
+    and a startup is never repeated, since it may press a button.
+    """
     headers: dict[str, str] = {}
-    """For every request."""
+    """Headers for every request, such as Authorization: Bearer ${KEY}. By default there are none.
+    """
     secret_name: ObjectName | None = None
-    """A Secret whose keys fill ${KEY}. With a username, its `password` logs in."""
+    """The name of a Secret in the slot's namespace, such as plug-login. Its keys fill ${KEY} and,
+    if there is a username, its key `password` logs in. By default there is no login.
+    """
 
 
 class Manual(Model):
-    """A person presses the button, when an Event and a metric ask for it."""
+    """Asks a person to press the power button, through an Event and a metric. No pod runs."""
 
     instructions: Annotated[str, Field(max_length=256)] | None = None
-    """Added to the request, such as where the machine stands."""
+    """Text that is added to the request for the button, such as "the tower under the desk". By
+    default nothing is added.
+    """
 
 
 class Driver(StrEnum):
-    """The keys of `Power` that name a driver."""
+    """Names a driver, by its key in `spec.power`."""
 
     IPMI = "ipmi"
     REDFISH = "redfish"
@@ -133,7 +192,9 @@ class Driver(StrEnum):
 
 
 class Power(Model):
-    """Drivers that switch the machine, in each direction that has no pod spec of its own."""
+    """The built-in drivers that switch the machine. They are used for a startup unless the slot has
+    a startupPodSpec, and for a shutdown unless it has a shutdownPodSpec.
+    """
 
     ipmi: Ipmi | None = None
     redfish: Redfish | None = None
@@ -142,28 +203,156 @@ class Power(Model):
     http: Http | None = None
     manual: Manual | None = None
     allow_power_cut: bool = False
-    """Let the power be cut where a graceful shutdown was not enough. Never after a veto."""
+    """Set to true to let a driver cut the power when a graceful shutdown leaves the machine on, and
+    to switch off a smart plug once its machine is off. No cut follows a vetoed shutdown. By default
+    the power is never cut.
+    """
     repeat_after: Duration | None = None
-    """When a startup is sent again while the kubelet is not back. 30s by default; doubles twice."""
+    """How long to wait for the kubelet before a startup is sent again, such as 1m. The default is
+    30s. The wait doubles after the first and the second repeat.
+    """
     node_selector: dict[str, LabelValue] | None = None
-    """Run the drivers' pods only on nodes with these labels, such as those that reach the BMC."""
+    """The labels that a node must have to run the drivers' pods, such as kubernetes.io/hostname:
+    pi-1 if only that node reaches the BMC. By default any other node that is awake may run them.
+    """
     tolerations: tuple[PodToleration, ...] = ()
-    """Tolerated by the drivers' pods, beside the control plane's taints."""
+    """Further taints that the drivers' pods tolerate, such as {key: dedicated, operator: Exists}.
+    By default they tolerate only the control plane's taints.
+    """
+
+    def settings_of(self, driver: Driver) -> Model | None:
+        """Return the slot's settings for this driver, or None if it does not set them."""
+        settings: Model | None = getattr(self, to_snake(driver))
+        return settings
+
+
+Ability = bool | str
+"""True or False, or the name of the field of the driver's settings that must be set for it."""
+
+Action = Literal["startup", "shutdown", "cut", "state"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Abilities:
+    """Declares what one driver can do, and what its pod needs."""
+
+    settings: type[Model]
+    """The model of the driver's settings. A field `secret_name` gets that Secret mounted."""
+    implementation: str | None
+    """The class as `module:name`, so that the operator need not import it. None means no pod."""
+    extra: str = "drivers"
+    """The package's extra that installs the libraries of the implementation."""
+    startup: Ability = False
+    """Whether it switches a machine on."""
+    shutdown: Ability = False
+    """Whether it shuts a machine down gracefully."""
+    cut: Ability = False
+    """Whether it cuts a machine's power."""
+    state: Ability = False
+    """Whether it reads if a machine is on."""
+    repeatable: Ability = False
+    """Whether a second startup is harmless to a machine that is already on."""
+    host_network: bool = False
+    """Whether its pod runs in the host's network."""
+    needs_running_os: bool = False
+    """Whether it talks to the machine's operating system, and not to a BMC or a plug."""
+
+    @property
+    def takes_secret(self) -> bool:
+        """Whether the implementation is given a Secret after its settings."""
+        return "secret_name" in self.settings.model_fields
+
+    def has(self, ability: Action | Literal["repeatable"], settings: Model | None) -> bool:
+        """Return whether the driver has this ability with these settings."""
+        declared: Ability = getattr(self, ability)
+        if isinstance(declared, bool):
+            return declared
+        return getattr(settings, declared, None) is not None
+
+
+ABILITIES: dict[Driver, Abilities] = {
+    Driver.WAKE_ON_LAN: Abilities(
+        settings=WakeOnLan,
+        implementation="autoscaler.power.drivers.wakeonlan:WakeOnLanDriver",
+        startup=True,
+        repeatable=True,
+        host_network=True,
+    ),
+    Driver.SSH: Abilities(
+        settings=Ssh,
+        implementation="autoscaler.power.drivers.ssh:SshDriver",
+        shutdown=True,
+        needs_running_os=True,
+    ),
+    Driver.IPMI: Abilities(
+        settings=Ipmi,
+        implementation="autoscaler.power.drivers.ipmi:IpmiDriver",
+        extra="ipmi",
+        startup=True,
+        shutdown=True,
+        cut=True,
+        state=True,
+        repeatable=True,
+    ),
+    Driver.REDFISH: Abilities(
+        settings=Redfish,
+        implementation="autoscaler.power.drivers.redfish:RedfishDriver",
+        startup=True,
+        shutdown=True,
+        cut=True,
+        state=True,
+        repeatable=True,
+    ),
+    Driver.HTTP: Abilities(
+        settings=Http,
+        implementation="autoscaler.power.drivers.http:HttpDriver",
+        startup="startup",
+        shutdown="shutdown",
+        cut="cut",
+        state="state",
+        # With no state to read first, the request may be the press of a button.
+        repeatable="state",
+    ),
+    Driver.MANUAL: Abilities(settings=Manual, implementation=None, startup=True, shutdown=True),
+}
+"""Every driver, in order of precedence: of those that a slot sets, the first able one is used."""
+
+
+def driver_of(settings: Model) -> Driver:
+    """Return the driver that these settings are for."""
+    return next(driver for driver in Driver if isinstance(settings, ABILITIES[driver].settings))
+
+
+def path_for(driver: Driver, action: Action) -> str | None:
+    """Return what to set in `spec.power` for this action, such as `ipmi` or `http.cut`.
+
+    Return None if the driver can never do it.
+    """
+    declared: Ability = getattr(ABILITIES[driver], action)
+    if isinstance(declared, str):
+        return f"{driver}.{to_camel(declared)}"
+    return str(driver) if declared else None
+
+
+def choices_for(action: Action) -> str:
+    """Return the drivers that can do this, for a message: "ipmi, redfish or http.cut"."""
+    *others, last = filter(None, (path_for(driver, action) for driver in Driver))
+    return f"{', '.join(others)} or {last}"
 
 
 class Outcome(StrEnum):
-    """What came of a driver's run."""
+    """Says how a driver's run ended."""
 
     # It worked.
     SWITCHED_ON = "SwitchedOn"
     ALREADY_ON = "AlreadyOn"
-    """Read from the hardware, and no command was sent."""
+    """The hardware reported that the machine is on, so no command was sent."""
     SENT = "Sent"
-    """The command went out, and the hardware does not tell its state, or does not say on yet."""
+    """The command was sent, and the hardware cannot report its state or does not report on yet."""
     OFF = "Off"
-    """Read from the hardware."""
+    """The hardware reported that the machine is off."""
     STILL_ON = "StillOn"
-    """The command was taken, and the hardware had not said off when the wait was over."""
+    """The command was accepted, but the hardware had not reported off by the end of the wait."""
 
     # It failed.
     BAD_CREDENTIALS = "BadCredentials"
@@ -175,8 +364,9 @@ class Outcome(StrEnum):
 
 
 class Report(Model):
-    """A driver pod's termination message, as JSON. It never holds a Secret's value."""
+    """What a driver's pod reports in its termination message. It never holds a Secret's value."""
 
     outcome: Outcome
+    """How the run ended, such as SwitchedOn or BadCredentials."""
     message: str = Field(max_length=1024)
-    """What happened and, after a failure, what to do."""
+    """What happened and, after a failure, what to do about it."""

@@ -11,7 +11,7 @@ from autoscaler.api.devices import Device, DevicePool
 from autoscaler.api.gpu import WELL, GpuHealth
 from autoscaler.api.labeler import LabelerRecord
 from autoscaler.api.meta import Model, Object, Resource, Status, rules
-from autoscaler.api.power import Driver, Power
+from autoscaler.api.power import ABILITIES, Power, choices_for, path_for
 from autoscaler.api.powerpod import PowerPodSpec
 from autoscaler.api.scalars import Count, LabelKey, LabelValue, ObjectName, Quantity, Rate, Time
 
@@ -61,13 +61,14 @@ class TaintSelector(Model):
 
 
 UNCOVERED = {
-    Direction.STARTUP: "add it, or power with ipmi, redfish, wakeOnLan, http.startup or manual",
-    Direction.SHUTDOWN: "add it, or power with ipmi, redfish, ssh, http.shutdown or manual",
+    direction: f"add it, or power with {choices_for(direction.value)}" for direction in Direction
 }
 
 
-def _covered(direction: Direction, one_way: Driver) -> tuple[str, str]:
-    drivers = (one_way, Driver.IPMI, Driver.REDFISH, Driver.MANUAL, f"http.?{direction}")
+def _covered(direction: Direction) -> tuple[str, str]:
+    """Return the CEL rule that a pod spec or a driver works in this direction, and its message."""
+    paths = filter(None, (path_for(driver, direction.value) for driver in ABILITIES))
+    drivers = [path.replace(".", ".?") for path in sorted(paths, key=lambda path: "." in path)]
     given = " || ".join(f"self.?power.?{name}.hasValue()" for name in drivers)
     field = f"{direction}PodSpec"
     return f"has(self.{field}) || {given}", f"{field} is required: {UNCOVERED[direction]}"
@@ -78,8 +79,8 @@ class SlotSpec(Model):
 
     model_config = ConfigDict(
         json_schema_extra=rules(
-            _covered(Direction.STARTUP, Driver.WAKE_ON_LAN),
-            _covered(Direction.SHUTDOWN, Driver.SSH),
+            _covered(Direction.STARTUP),
+            _covered(Direction.SHUTDOWN),
         )
     )
 

@@ -14,8 +14,8 @@ PASSWORD_VARIABLE = "POWER_PASSWORD"
 @click.argument("action", type=click.Choice(["on", "off", "status"]))
 @click.option(
     "--spec",
-    help="One driver as in a slot's spec.power, in YAML or JSON: ipmi, redfish, wakeOnLan, ssh "
-    "or http. @FILE reads it from a file.",
+    help="One driver as in a slot's spec.power, in YAML or JSON, such as "
+    "'ipmi: {host: bmc.example.com, secretName: bmc}'. @FILE reads it from a file.",
 )
 @click.option(
     "--credentials",

@@ -1,4 +1,4 @@
-"""Which of a slot's drivers works in each direction, and the pod that it becomes."""
+"""Chooses which of a slot's drivers works in each direction, and builds the driver's pod."""
 
 import json
 from contextlib import suppress
@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from autoscaler.api import keys
 from autoscaler.api.claim import Direction, PowerRun
 from autoscaler.api.config import Config
-from autoscaler.api.power import Driver, Outcome, Power, Report
+from autoscaler.api.power import ABILITIES, Action, Driver, Outcome, Power, Report
 from autoscaler.api.powerpod import PowerPodSpec
 from autoscaler.api.scalars import format_duration
 from autoscaler.api.slot import SlotSpec
@@ -27,66 +27,78 @@ _RESTRICTED = {
 
 
 def own_pod(spec: SlotSpec, direction: str) -> PowerPodSpec | None:
+    """Return the slot's startupPodSpec or shutdownPodSpec, or None if it has none."""
     return spec.startup_pod_spec if direction == Direction.STARTUP else spec.shutdown_pod_spec
 
 
+def _able_to(power: Power, action: Action) -> list[Driver]:
+    return [
+        driver
+        for driver, abilities in ABILITIES.items()
+        if (settings := power.settings_of(driver)) and abilities.has(action, settings)
+    ]
+
+
 def able(power: Power, direction: Direction) -> list[Driver]:
-    """Those of the drivers that can work in this direction, the preferred one first."""
-    starting, http = direction is Direction.STARTUP, power.http
-    offers = {
-        Driver.WAKE_ON_LAN: starting and power.wake_on_lan,
-        Driver.SSH: not starting and power.ssh,
-        Driver.IPMI: power.ipmi,
-        Driver.REDFISH: power.redfish,
-        Driver.HTTP: http and (http.startup if starting else http.shutdown),
-        Driver.MANUAL: power.manual,
-    }
-    return [driver for driver, offered in offers.items() if offered]
+    """Return the slot's drivers that can work in this direction, the preferred one first."""
+    return _able_to(power, direction.value)
 
 
 def chosen(spec: SlotSpec, direction: Direction) -> Driver | None:
-    """None stands for the slot's own pod. Should nothing else be able to, a person is asked."""
+    """Return the driver that works in this direction, or None if the slot's own pod does.
+
+    If nothing can, the answer is the manual driver, which asks a person.
+    """
     if own_pod(spec, direction):
         return None
     return next(iter(able(spec.power or Power(), direction)), Driver.MANUAL)
 
 
 def cutter(power: Power | None) -> Driver | None:
-    """The driver that can cut the power, if the slot allows that."""
+    """Return the driver that cuts the power, or None if there is none or the slot forbids it."""
     if power is None or not power.allow_power_cut:
         return None
-    offers = {
-        Driver.IPMI: power.ipmi,
-        Driver.REDFISH: power.redfish,
-        Driver.HTTP: power.http and power.http.cut,
-    }
-    return next((driver for driver, offered in offers.items() if offered), None)
+    return next(iter(_able_to(power, "cut")), None)
 
 
 def is_plug(spec: SlotSpec) -> bool:
-    """Whether the machine boots when its power returns, which must therefore go first."""
-    http = spec.power.http if spec.power else None
-    only_cuts = http is not None and http.shutdown is None and cutter(spec.power) is Driver.HTTP
-    return only_cuts and chosen(spec, Direction.STARTUP) is Driver.HTTP
+    """Return whether the machine is behind a plug, which switches on and cuts but cannot shut down.
+
+    Such a machine boots when its power returns, so the power must be cut after every shutdown.
+    """
+    if spec.power is None or (driver := cutter(spec.power)) is None:
+        return False
+    only_cuts = driver not in able(spec.power, Direction.SHUTDOWN)
+    return only_cuts and chosen(spec, Direction.STARTUP) is driver
+
+
+def needs_os(run: PowerRun) -> bool:
+    """Return whether this run's driver can reach only a machine whose operating system is up."""
+    return run.driver is not None and ABILITIES[run.driver].needs_running_os
 
 
 def repeat_after(spec: SlotSpec, run: PowerRun) -> timedelta | None:
-    """When a startup is sent again, if that can do no harm and may yet help."""
+    """Return how long after this run the startup is sent again.
+
+    Return None if a repeat could do harm, or could not help.
+    """
     power = spec.power
-    if power is None or run.driver in (None, Driver.MANUAL):
+    if power is None or run.driver is None:
         return None
-    # With no state to read first, the request may be the press of a button.
-    if run.driver is Driver.HTTP and not (power.http and power.http.state):
+    if not ABILITIES[run.driver].has("repeatable", power.settings_of(run.driver)):
         return None
     if run.exit_code and (run.report is None or run.report.outcome is not Outcome.UNREACHABLE):
-        return None  # a BMC locks out whoever insists on a wrong password
+        return None  # a BMC locks the account after repeated wrong passwords
     return (power.repeat_after or _REPEAT_AFTER) * (1 << min(run.attempt - 1, 2))
 
 
 def pod_spec(
     power: Power, run: PowerRun, direction: Direction, wait: timedelta, config: Config
 ) -> PowerPodSpec:
-    """`wait` is how long a shutdown looks for the hardware to say off."""
+    """Return the pod that runs this run's driver.
+
+    `wait` is how long a shutdown waits for the hardware to report that the machine is off.
+    """
     settings = power.dump()[run.driver or ""]
     arguments = ["on"]
     if direction is Direction.SHUTDOWN:
@@ -94,7 +106,8 @@ def pod_spec(
     volumes = []
     if secret := settings.get("secretName"):
         arguments.append(f"--credentials={_CREDENTIALS}")
-        # For want of a required Secret the pod would wait, and say why only in its own Events.
+        # Optional, so that the driver reports a missing Secret. If it were required, the pod
+        # would stay pending, and say why only in its own Events.
         source = {"secretName": secret, "optional": True}
         volumes.append({"name": "credentials", "mountPath": _CREDENTIALS, "secret": source})
     # The kubelet expands $(NAME) and $$ in arguments.
@@ -108,7 +121,7 @@ def pod_spec(
             "args": ["power", *arguments, "--report=/dev/termination-log", f"--spec={text}"],
             "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}},
             "securityContext": _RESTRICTED,
-            "hostNetwork": run.driver is Driver.WAKE_ON_LAN or None,
+            "hostNetwork": (run.driver and ABILITIES[run.driver].host_network) or None,
             "nodeSelector": power.node_selector,
             "tolerations": power.tolerations,
             "volumes": volumes,
@@ -117,6 +130,7 @@ def pod_spec(
 
 
 def read_report(termination_message: str) -> Report | None:
+    """Return the report in a driver pod's termination message, or None if it holds none."""
     with suppress(ValidationError):
         return Report.model_validate_json(termination_message)
     return None

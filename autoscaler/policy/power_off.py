@@ -81,7 +81,7 @@ def calls_for_cut(spec: SlotSpec, run: PowerRun, verdict: Verdict, came_up: bool
     if run.cut or not power_drivers.cutter(spec.power) or verdict is Verdict.BOOTED_AGAIN:
         return False
     # A machine that is stuck in its firmware has no SSH server, and nobody in it to object.
-    unheard = not came_up and run.outcome is Outcome.UNREACHABLE and run.driver is Driver.SSH
+    unheard = not came_up and run.outcome is Outcome.UNREACHABLE and power_drivers.needs_os(run)
     if not (run.state is RunState.SUCCEEDED or unheard):
         return False
     if verdict is Verdict.OFF:

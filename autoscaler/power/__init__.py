@@ -3,7 +3,8 @@
 from enum import Enum, auto
 from typing import Protocol
 
-from autoscaler.api.power import Outcome
+from autoscaler.api.meta import Model
+from autoscaler.api.power import ABILITIES, Action, Outcome, driver_of, path_for
 
 
 class PowerError(Exception):
@@ -47,6 +48,20 @@ class Verb(Enum):
     START = "switch the machine on"
     SHUT_DOWN = "shut the machine down"
     CUT = "cut the power"
+
+
+ACTIONS: dict[Verb, Action] = {Verb.START: "startup", Verb.SHUT_DOWN: "shutdown", Verb.CUT: "cut"}
+"""The ability that each command needs."""
+
+
+def require_ability(settings: Model, verb: Verb) -> None:
+    """Raise Misconfigured unless `ABILITIES` says that a driver with these settings can do this."""
+    driver, action = driver_of(settings), ACTIONS[verb]
+    if ABILITIES[driver].has(action, settings):
+        return
+    if path := path_for(driver, action):
+        raise Misconfigured(f"there is no request to {verb.value}: set {path}")
+    raise Misconfigured(f"{driver} cannot {verb.value}: use another driver for that")
 
 
 class PowerDriver(Protocol):

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Collection
 
-from autoscaler.api.power import Outcome, Report
+from autoscaler.api.power import Outcome, Report, choices_for
 from autoscaler.power import Driver, Misconfigured, PowerDriver, PowerError, State, Unanswered, Verb
 from autoscaler.power.retry import Stopped, retrying
 
@@ -120,8 +120,8 @@ def status(hardware: PowerDriver) -> Report:
     state = retrying(hardware.state)
     if state is None:
         raise Misconfigured(
-            "this driver cannot tell whether the machine is on: use ipmi, http with a state, "
-            "or redfish with a BMC that reports PowerState"
+            f"this driver cannot tell whether the machine is on: use {choices_for('state')} "
+            "(a Redfish BMC must report PowerState)"
         )
     return _OFF if state is State.OFF else _ALREADY_ON
 

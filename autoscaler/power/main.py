@@ -1,9 +1,11 @@
 """One run of a power pod: from its arguments to a report, whatever goes wrong."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from pkgutil import resolve_name
 
-from autoscaler.api.power import Http, Ipmi, Outcome, Redfish, Report, Ssh, WakeOnLan
+from autoscaler.api.power import ABILITIES, Outcome, Report, driver_of
 from autoscaler.api.scalars import parse_duration
 from autoscaler.power import Misconfigured, PowerDriver, PowerError, actions, settings
 from autoscaler.power.retry import Stopped, stoppable
@@ -14,30 +16,20 @@ WORKED = (Outcome.SWITCHED_ON, Outcome.ALREADY_ON, Outcome.SENT, Outcome.OFF, Ou
 _MOST_BYTES = 990
 
 
-def _driver(spec: settings.Settings, credentials: Path | None) -> PowerDriver:
-    """Imports only the chosen driver's library."""
-    if isinstance(spec, WakeOnLan):
-        from autoscaler.power.drivers.wakeonlan import WakeOnLanDriver
-
-        return WakeOnLanDriver(spec)
-    secret = Secret(spec.secret_name, credentials)
-    match spec:
-        case Ipmi():
-            from autoscaler.power.drivers.ipmi import IpmiDriver
-
-            return IpmiDriver(spec, secret)
-        case Redfish():
-            from autoscaler.power.drivers.redfish import RedfishDriver
-
-            return RedfishDriver(spec, secret)
-        case Ssh():
-            from autoscaler.power.drivers.ssh import SshDriver
-
-            return SshDriver(spec, secret)
-        case Http():
-            from autoscaler.power.drivers.http import HttpDriver
-
-            return HttpDriver(spec, secret)
+def load_driver(spec: settings.Settings, credentials: Path | None) -> PowerDriver:
+    """Return the driver for these settings. Only that driver's libraries are imported."""
+    abilities = ABILITIES[driver_of(spec)]
+    try:
+        create: Callable[..., PowerDriver] = resolve_name(str(abilities.implementation))
+    except ModuleNotFoundError as error:
+        extra = abilities.extra
+        raise Misconfigured(
+            f"this driver needs the module {error.name}: install the package with its "
+            f"`{extra}` extra, such as `pip install '.[{extra}]'` in a checkout"
+        ) from None
+    if abilities.takes_secret:
+        return create(spec, Secret(spec.dump().get("secretName"), credentials))
+    return create(spec)
 
 
 def _act(action: str, spec: str, credentials: Path | None, wait: str | None, force: bool) -> Report:
@@ -47,15 +39,7 @@ def _act(action: str, spec: str, credentials: Path | None, wait: str | None, for
         seconds = parse_duration(wait or "0").total_seconds()
     except ValueError as error:
         raise Misconfigured(f"--wait: {error}") from None
-    chosen = settings.parse(spec)
-    try:
-        hardware = _driver(chosen, credentials)
-    except ModuleNotFoundError as error:
-        extra = "ipmi" if isinstance(chosen, Ipmi) else "drivers"
-        raise Misconfigured(
-            f"this driver needs the module {error.name}: install the package with its "
-            f"`{extra}` extra, such as `pip install '.[{extra}]'` in a checkout"
-        ) from None
+    hardware = load_driver(settings.parse(spec), credentials)
     try:
         if action == "off":
             return actions.off(hardware, seconds, force)

@@ -8,18 +8,18 @@ import yaml
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from autoscaler.api.power import Http, Ipmi, Redfish, Ssh, WakeOnLan
+from autoscaler.api.meta import Model
+from autoscaler.api.power import ABILITIES, Driver
 from autoscaler.power import Misconfigured
 
-Settings = Ipmi | Redfish | WakeOnLan | Ssh | Http
+Settings = Model
 
 DRIVERS: dict[str, type[Settings]] = {
-    "ipmi": Ipmi,
-    "redfish": Redfish,
-    "wakeOnLan": WakeOnLan,
-    "ssh": Ssh,
-    "http": Http,
+    driver.value: ABILITIES[driver].settings
+    for driver in Driver
+    if ABILITIES[driver].implementation
 }
+"""The settings model of each driver that runs in a pod, by its key."""
 _REMEDIES = {
     "extra_forbidden": "there is no such field, so correct or remove it",
     "missing": "this field is required, so add it",

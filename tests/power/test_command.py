@@ -123,7 +123,7 @@ async def test_only_the_chosen_driver_is_imported(card):
 
 
 def test_the_manual_names_every_field_flag_and_outcome():
-    models = (api.Ipmi, api.Redfish, api.WakeOnLan, api.Ssh, api.Http, api.HttpState, api.Manual)
+    models = (*(abilities.settings for abilities in api.ABILITIES.values()), api.HttpState)
     words = [field.alias for model in models for field in model.model_fields.values()]
     words += [*api.Outcome, *(option.opts[0] for option in command.params[1:])]
     page = (ROOT / "docs" / "drivers.md").read_text()

@@ -9,10 +9,17 @@ from xml.sax.saxutils import escape
 from requests.auth import HTTPDigestAuth
 
 from autoscaler.api.power import Http, HttpRequest, Outcome
-from autoscaler.power import Misconfigured, PowerError, State, Verb, http_client
+from autoscaler.power import (
+    ACTIONS,
+    Misconfigured,
+    PowerError,
+    State,
+    Verb,
+    http_client,
+    require_ability,
+)
 from autoscaler.power.secret import Secret
 
-_FIELDS = {Verb.START: "startup", Verb.SHUT_DOWN: "shutdown", Verb.CUT: "cut"}
 _PLACEHOLDER = re.compile(r"\$(\$?)\{([-._A-Za-z0-9]+)\}")
 
 
@@ -42,7 +49,7 @@ class HttpDriver:
         self._auth: dict[str, http_client.Auth] = {}
 
     def check(self, verb: Verb) -> None:
-        self._command(verb)
+        require_ability(self._settings, verb)
 
     def state(self) -> State | None:
         if (wanted := self._settings.state) is None:
@@ -71,16 +78,11 @@ class HttpDriver:
         return State.ON if value == wanted.on_value else State.OFF
 
     def send(self, verb: Verb) -> None:
-        self._ask(_FIELDS[verb], self._command(verb))
+        self.check(verb)
+        self._ask(ACTIONS[verb], getattr(self._settings, ACTIONS[verb]))
 
     def close(self) -> None:
         """Each request has a connection of its own."""
-
-    def _command(self, verb: Verb) -> HttpRequest:
-        template: HttpRequest | None = getattr(self._settings, _FIELDS[verb])
-        if template is None:
-            raise Misconfigured(f"there is no request to {verb.value}: set http.{_FIELDS[verb]}")
-        return template
 
     def _fill(self, text: str, encode: Callable[[str], str] = str) -> str:
         return _PLACEHOLDER.sub(

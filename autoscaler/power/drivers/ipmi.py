@@ -19,6 +19,7 @@ from autoscaler.power import (
     Unreached,
     Verb,
     endpoint,
+    require_ability,
 )
 from autoscaler.power.retry import uninterrupted
 from autoscaler.power.secret import Secret
@@ -125,7 +126,7 @@ class IpmiDriver:
         self._session: Any = None
 
     def check(self, verb: Verb) -> None:
-        """IPMI has a command for each."""
+        require_ability(self._settings, verb)
 
     def state(self) -> State | None:
         data = self._ask("tell the power state", _GET_STATUS)

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from autoscaler.api.power import Redfish
-from autoscaler.power import Misconfigured, PowerError, State, Verb, http_client
+from autoscaler.power import Misconfigured, PowerError, State, Verb, http_client, require_ability
 from autoscaler.power.drivers.redfish_login import SYSTEMS, Service, link
 from autoscaler.power.secret import Secret
 
@@ -42,13 +42,14 @@ class RedfishDriver:
                 "redfish.url must name the BMC alone, such as https://bmc.example.com: "
                 "put a system's id in redfish.system, and a password in the Secret"
             )
+        self._settings = settings
         self._id = settings.system
         self._secret = secret
         self._service = Service(settings, secret)
         self._path: str | None = None
 
     def check(self, verb: Verb) -> None:
-        """Only the BMC knows what it can do."""
+        require_ability(self._settings, verb)
 
     def state(self) -> State | None:
         return _state_of(self._system())

@@ -22,6 +22,7 @@ from autoscaler.power import (
     Unreached,
     Verb,
     endpoint,
+    require_ability,
     retry,
 )
 from autoscaler.power.secret import Secret
@@ -113,8 +114,7 @@ class SshDriver:
             self._proof = _private_key(secret.need(_PRIVATE_KEY, "with the key password"), secret)
 
     def check(self, verb: Verb) -> None:
-        if verb is not Verb.SHUT_DOWN:
-            raise Misconfigured(f"ssh cannot {verb.value}: use another driver for that")
+        require_ability(self._settings, verb)
 
     def state(self) -> State | None:
         return None

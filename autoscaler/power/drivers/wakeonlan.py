@@ -5,7 +5,7 @@ import socket
 import time
 
 from autoscaler.api.power import WakeOnLan
-from autoscaler.power import Misconfigured, State, Unreached, Verb, endpoint
+from autoscaler.power import State, Unreached, Verb, endpoint, require_ability
 from autoscaler.power.retry import EXCHANGE_TIMEOUT, within
 
 # Nothing acknowledges a packet, and a sleeping card misses some.
@@ -15,12 +15,12 @@ _PAUSE = 0.2
 
 class WakeOnLanDriver:
     def __init__(self, settings: WakeOnLan) -> None:
+        self._settings = settings
         self._target = (settings.address, settings.port)
         self._packet = b"\xff" * 6 + bytes.fromhex(re.sub("[-:]", "", settings.mac)) * 16
 
     def check(self, verb: Verb) -> None:
-        if verb is not Verb.START:
-            raise Misconfigured(f"wakeOnLan cannot {verb.value}: use another driver for that")
+        require_ability(self._settings, verb)
 
     def state(self) -> State | None:
         return None
