@@ -211,6 +211,7 @@ OLD_NAMES = {
     "autoscaler.policy.waking:Machines": "Candidates",
     "autoscaler.policy.waking:excuse": "skip_reason",
     "autoscaler.policy.waking:read_tally": "autoscaler.policy.claims:read_tally",
+    "autoscaler.policy.waking:why_not_free": "autoscaler.policy.wake_blockers:why_not_free",
     "autoscaler.power:Hardware": "PowerDriver",
     "autoscaler.power.http": "autoscaler.power.drivers.http",
     "autoscaler.power.http:Device": "HttpDriver",

@@ -16,6 +16,7 @@ from autoscaler.policy.conditions import read_condition
 from autoscaler.policy.node_group import NodeGroup
 from autoscaler.policy.slot_view import SlotView
 from autoscaler.policy.template import some_of
+from autoscaler.policy.wake_blockers import why_not_free
 from autoscaler.waker.policy import fit, waking
 from autoscaler.waker.policy.fit import CandidateNode, Obstacle, PodRequirements
 
@@ -85,7 +86,7 @@ def slot(view: SlotView, pool: NodeGroup, pods: Sequence[Pod]) -> Explanation:
         if (last := status.last_claim) and last.message and last.message not in ready.message:
             reasons.append(f"its last claim, {last.name}, ended as {last.reason}: {last.message}")
         if ready.reason in (Reason.ASLEEP, Reason.GPU_FAULT):
-            refusal = waking.why_not_free(view)
+            refusal = why_not_free(view)
             reasons.append(
                 f"only a person can wake it: {refusal}"
                 if refusal
@@ -135,7 +136,7 @@ def _group(demand: PodRequirements, pool: NodeGroup, needs_autoscaler: bool) -> 
         return verdict(False, "it fits, but cluster-autoscaler would have to ask for a machine")
     if pool.free:
         return verdict(True, f"it fits, and {pool.free[0].slot.name} is woken next")
-    busy = (f"slot {view.slot.name}: {waking.why_not_free(view)}" for view in pool.members)
+    busy = (f"slot {view.slot.name}: {why_not_free(view)}" for view in pool.members)
     return verdict(False, "it fits, but no slot is free", *busy)
 
 

@@ -12,11 +12,12 @@ from autoscaler.api.group import Group, GroupSpec
 from autoscaler.api.lock import Lock
 from autoscaler.api.reasons import BOOT_FAILURES, ConditionType, Reason
 from autoscaler.api.scalars import format_time
-from autoscaler.api.slot import LastClaim, Slot, SlotPhase
+from autoscaler.api.slot import LastClaim, Slot
 from autoscaler.policy import guards, node_marks
 from autoscaler.policy.conditions import StatusReason
 from autoscaler.policy.node_metadata import Declaration
 from autoscaler.policy.reserved_keys import Taken
+from autoscaler.policy.wake_blockers import BLOCKS_AUTOMATIC_WAKES, WakeBlocker, wake_blockers
 
 _DEFAULT_SETTINGS = GroupSpec()
 _PROGRESS = {ClaimPhase.READY: 0, ClaimPhase.BOOTING: 1, ClaimPhase.PENDING: 2}
@@ -24,6 +25,8 @@ _PROGRESS = {ClaimPhase.READY: 0, ClaimPhase.BOOTING: 1, ClaimPhase.PENDING: 2}
 
 @dataclass(frozen=True)
 class SlotView:
+    """A slot and the objects that bear on it, frozen at one moment."""
+
     slot: Slot
     group: Group | None = None
     node: Node | None = None
@@ -34,23 +37,27 @@ class SlotView:
     guard_holds: tuple[guards.Hold, ...] = ()
     taken: Taken = frozenset()
     slices: tuple[ResourceSlice, ...] | None = None
-    """None where they are not known."""
+    """The node's ResourceSlices, or None if they are not known."""
     plugin_pods: tuple[Pod, ...] | None = None
-    """The node's pods that may be device plugins or DRA drivers. None where they are not known."""
+    """The node's pods that may be device plugins or DRA drivers, or None if they are not known."""
+    duplicate: bool = False
+    """Whether an older slot names the same Node, so that this one does nothing."""
 
     @property
     def settings(self) -> GroupSpec:
+        """The Group's spec, or the defaults if there is no Group."""
         return self.group.spec if self.group else _DEFAULT_SETTINGS
 
     @cached_property
     def declaration(self) -> Declaration:
+        """The labels, annotations and taints that the slot declares, less the reserved ones."""
         return Declaration.of(self.slot.spec, self.settings.node_readiness_taints, self.taken)
 
     # Claims.
 
     @cached_property
     def live_claim(self) -> Claim | None:
-        """The claim that counts. Should there be several, the one that got furthest."""
+        """The claim that wants the machine on. Of several, it is the one that got furthest."""
         live = (claim for claim in self.claims if claim.live)
         return min(
             live, key=lambda c: (_PROGRESS[c.phase], not c.has_finalizer, c.seniority), default=None
@@ -76,6 +83,7 @@ class SlotView:
 
     @property
     def reporting(self) -> bool:
+        """Whether the machine's kubelet reports to the API server."""
         return self.node is not None and self.node.reporting
 
     @property
@@ -84,6 +92,7 @@ class SlotView:
 
     @property
     def stopping_since(self) -> datetime | None:
+        """When the present boot was told to shut down, or None if it was not."""
         return node_marks.stopping_since(self.node) if self.node else None
 
     @property
@@ -101,6 +110,7 @@ class SlotView:
 
     @property
     def foreign_cordon(self) -> bool:
+        """Whether someone other than the operator or cluster-autoscaler cordoned the Node."""
         seen_before = self.slot.has_condition(ConditionType.CORDONED)
         return self.node is not None and node_marks.cordoned_by_others(self.node, seen_before)
 
@@ -108,7 +118,7 @@ class SlotView:
         return [job for job in self.jobs if job.labels.get(keys.JOB_TYPE) == direction]
 
     def active_job(self, direction: Direction) -> str | None:
-        """The name of a Job whose pod runs, or still can."""
+        """Return the name of a power Job whose pod runs or still can, or None."""
         names = [job.name for job in self.jobs_for(direction) if not job.verdict]
         names += [
             next((owner.name for owner in pod.metadata.owner_references), pod.name)
@@ -121,29 +131,37 @@ class SlotView:
 
     @property
     def janitor_work(self) -> StatusReason | None:
+        """Which janitor operation is at work on the machine, or None if none is."""
         claim = self.acting_claim
-        by = self.lock.holder if self.lock else None
-        if claim and not by and (claim.rebooting or (claim.stop and not claim.final)):
-            by = claim.stop.by if claim.stop else claim.spec.requested_by
-        return (
-            StatusReason(Reason.JANITOR_AT_WORK, f"{by} is at work on the machine") if by else None
-        )
+        operation = self.lock.holder if self.lock else None
+        if claim and not operation and (claim.rebooting or (claim.stop and not claim.final)):
+            operation = claim.stop.by if claim.stop else claim.spec.requested_by
+        if not operation:
+            return None
+        return StatusReason(Reason.JANITOR_AT_WORK, f"{operation} is at work on the machine")
+
+    @property
+    def terminated_claim(self) -> Claim | None:
+        """The claim that records a termination. While it exists, nothing scales the slot up."""
+        return next((claim for claim in self.claims if claim.terminated and claim.stop), None)
 
     @property
     def terminated(self) -> StatusReason | None:
-        for claim in self.claims:
-            if claim.terminated and claim.stop:
-                return StatusReason(
-                    Reason.TERMINATED,
-                    f"{claim.stop.by} took the machine out of scale-ups: "
-                    f"to put it back, delete the NodeClaim {claim.name}, or wake it by hand",
-                )
-        return None
+        """Who terminated the machine and how to undo that, or None if nobody did."""
+        claim = self.terminated_claim
+        if not (claim and claim.stop):
+            return None
+        return StatusReason(
+            Reason.TERMINATED,
+            f"{claim.stop.by} took the machine out of scale-ups: "
+            f"to put it back, delete the NodeClaim {claim.name}, or wake it by hand",
+        )
 
     # Staying on.
 
     @property
     def holds_in_force(self) -> list[guards.Hold]:
+        """The guards' holds that the acting claim does not override."""
         return guards.in_force(self.guard_holds, self.acting_claim)
 
     @property
@@ -154,51 +172,50 @@ class SlotView:
         return StatusReason(holds[0].reason, "; ".join(hold.message for hold in holds))
 
     def scale_down_blocker(self, now: datetime) -> StatusReason | None:
-        """Why cluster-autoscaler must leave the machine on."""
+        """Return why cluster-autoscaler must leave the machine on, or None if it need not."""
         claim = self.live_claim
         if claim is None and not self.up:
             return None
-        found = [self.guarded, self.janitor_work]
+        blockers = [self.guarded, self.janitor_work]
         if self.slot.spec.maintenance:
-            found.append(StatusReason(Reason.MAINTENANCE, "spec.maintenance is true"))
+            blockers.append(StatusReason(Reason.MAINTENANCE, "spec.maintenance is true"))
         if attempt := self.slot.gpu_health.under_way:
-            found.append(
+            blockers.append(
                 StatusReason(Reason.REMEDIATING, f"{attempt.kind} {attempt.name} is under way")
             )
         if claim and (until := claim.spec.hold_until) and until > now:
             held = f"claim {claim.name} keeps the machine on until {format_time(until)}"
             if cause := claim.annotations.get(keys.CAUSE):
-                found.append(
+                blockers.append(
                     StatusReason(
                         Reason.SHUTDOWN_REFUSED, f"{held}, after a refused shutdown: {cause}"
                     )
                 )
             else:
-                found.append(StatusReason(Reason.HOLD_UNTIL, held))
-        whys = list(filter(None, found))
-        return (
-            StatusReason(whys[0].reason, "; ".join(why.message for why in whys)) if whys else None
-        )
+                blockers.append(StatusReason(Reason.HOLD_UNTIL, held))
+        if not (present := list(filter(None, blockers))):
+            return None
+        return StatusReason(present[0].reason, "; ".join(blocker.message for blocker in present))
 
-    # Waking.
+    # Waking. All of these follow from `wake_blockers`.
+
+    @property
+    def wake_blocker(self) -> WakeBlocker | None:
+        """The most lasting cause that keeps the slot from being woken, or None."""
+        return next(wake_blockers(self), None)
 
     @property
     def may_wake(self) -> bool:
-        """Whether anything but a person may wake the machine."""
-        set_aside = self.slot.status is not None and self.slot.status.set_aside is not None
-        barred = self.terminated or self.slot.gpu_health.out_of_service
-        return not (self.slot.spec.maintenance or self.foreign_cordon or set_aside or barred)
+        """Whether anything but a person may wake the machine, once it is off."""
+        return self.wake_blocker not in BLOCKS_AUTOMATIC_WAKES
 
     @cached_property
     def free(self) -> bool:
-        """Off for certain, wanted by nobody, and ours to wake."""
-        busy = self.acting_claim or self.stopping_since or self.active_job(Direction.SHUTDOWN)
-        withdrawing = any(job.deleting for job in self.jobs if not job.verdict)
-        # One replica's cache may have the slot's status before the claim that caused it.
-        settled = self.slot.status is None or self.slot.status.phase is SlotPhase.OFF
-        return (
-            self.may_wake and settled and not (self.reporting or busy or withdrawing or self.lock)
-        )
+        """Whether the machine is off for certain, wanted by nobody, and ours to wake.
+
+        A missing Group does not count here, since a guard wakes a lost machine without one.
+        """
+        return all(blocker is WakeBlocker.NO_GROUP for blocker in wake_blockers(self))
 
     @property
     def owed_a_wake(self) -> bool:

@@ -9,11 +9,11 @@ from functools import cached_property
 from autoscaler.api import keys
 from autoscaler.api.claim import ClaimPhase
 from autoscaler.api.core import Taint
-from autoscaler.api.scalars import format_time
 from autoscaler.api.scheduling import PendingPod
 from autoscaler.policy.claims import MOST_WAKES
 from autoscaler.policy.node_group import NodeGroup, preference
 from autoscaler.policy.slot_view import SlotView
+from autoscaler.policy.wake_blockers import why_not_free
 from autoscaler.waker.policy import fit
 from autoscaler.waker.policy.fit import CandidateNode, PodRequirements
 
@@ -77,26 +77,6 @@ def tally(view: SlotView, waiting: Collection[str], pending: Collection[str]) ->
     counts = {pod: count for pod, count in wakes_of(view).items() if pod in pending}
     counts |= {pod: counts.get(pod, 0) + 1 for pod in waiting}
     return json.dumps(counts, sort_keys=True, separators=(",", ":"))
-
-
-def why_not_free(view: SlotView) -> str | None:
-    """Why nothing but a person can wake this slot now."""
-    status = view.slot.status
-    if view.slot.spec.maintenance:
-        return "it is in maintenance"
-    if view.terminated:
-        return "it was terminated"
-    if view.foreign_cordon:
-        return "someone has cordoned its node"
-    if view.slot.gpu_health.out_of_service:
-        return "it has a GPU fault"
-    if status and status.set_aside:
-        return f"it is set aside after a failed boot, until {format_time(status.set_aside.until)}"
-    if view.group is None or view.group.deleting:
-        return f"there is no Group {view.slot.group}"
-    if view.free:
-        return None
-    return "it is on" if view.live_claim else "it must finish going down first"
 
 
 def refusal(view: SlotView, demand: PodRequirements, offer: CandidateNode) -> str | None:
