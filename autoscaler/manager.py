@@ -2,7 +2,6 @@
 
 import asyncio
 import signal
-from asyncio.sslproto import SSLProtocol
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
@@ -73,9 +72,6 @@ async def operate(settings: Settings) -> None:
     stop = asyncio.Event()
     for signal_number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(signal_number, stop.set)
-
-    # Each watch has a TLS connection, and asyncio would give each a buffer of 256 KiB.
-    SSLProtocol.max_size = 32 * 1024
 
     config = load(settings.config)
     async with AsyncExitStack() as stack:

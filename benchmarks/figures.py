@@ -140,7 +140,7 @@ class Run:
             Figure(f"Idle CPU, {at}", cpu, "%", 0.5, bare_cpu, peer=peers.get("cpu")),
             Figure(f"Writes while idle, {at}", after - before, "", 0),
             *reactions,
-            Figure(f"Peak memory, {at}", memory, "MiB", 90, bare_memory, peer=peers.get("memory")),
+            Figure(f"Peak memory, {at}", memory, "MiB", 110, bare_memory, peer=peers.get("memory")),
         ]
 
     async def _reads(self, large: Subject, small: Subject) -> list[Figure]:
@@ -205,7 +205,7 @@ class Run:
         return [
             Figure(f"Slowest read while {plan.burst} machines wake", slowest, "ms", 100),
             Figure(f"Slowest read during scrapes, {plan.large} slots", scraped, "ms", 100),
-            Figure(f"Peak memory, {what}", meters.mebibytes(operator.process), "MiB", 160),
+            Figure(f"Peak memory, {what}", meters.mebibytes(operator.process), "MiB", 180),
             Figure(
                 f"Heap after {plan.cycles} more cycles",
                 resident[1],

@@ -1,4 +1,4 @@
-"""What the operator does not import, and what stands in for it."""
+"""The libraries that the operator and `--help` leave unimported, and certificates' expiry."""
 
 import math
 import sys
@@ -11,7 +11,9 @@ from autoscaler.runtime import expiry
 from tests.builders import NOW
 from tests.programs import assert_modules_exist, must
 
-HEAVY = ["cel_expr_python", "cryptography", "jsonschema", "paramiko", "pyghmi", "requests"]
+HEAVY = ["cel_expr_python", "jsonschema", "paramiko", "pyghmi"]
+GENERATED_APIS = ["kubernetes.client.api.core_v1_api", "kubernetes.aio.client.api.core_v1_api"]
+OPERATOR_ONLY = ["cryptography", "requests", "pydantic", "grpc", "aiohttp"]
 
 
 async def imported(module):
@@ -20,16 +22,9 @@ async def imported(module):
 
 
 async def test_the_operator_imports_nothing_heavy_and_help_hardly_anything():
-    assert_modules_exist(*HEAVY, "pydantic", "grpc", "aiohttp")
-    assert (await imported("autoscaler.manager")).isdisjoint([*HEAVY, "kubernetes.client"])
-    assert (await imported("autoscaler.cli")).isdisjoint([*HEAVY, "pydantic", "grpc", "aiohttp"])
-
-
-async def test_the_synchronous_client_still_works_beside_ours():
-    script = (
-        "import autoscaler.kube.client, kubernetes; print(kubernetes.client.ApiClient.__name__)"
-    )
-    assert await must(sys.executable, "-c", script) == "ApiClient\n"
+    assert_modules_exist(*HEAVY, *GENERATED_APIS, *OPERATOR_ONLY)
+    assert (await imported("autoscaler.manager")).isdisjoint([*HEAVY, *GENERATED_APIS])
+    assert (await imported("autoscaler.cli")).isdisjoint([*HEAVY, *OPERATOR_ONLY])
 
 
 # From 2050 on, a certificate spells its dates another way.

@@ -35,7 +35,7 @@ operator:
   logLevel: info
   logFormat: text
   resources:
-    requests: {cpu: 10m, memory: 96Mi}
+    requests: {cpu: 10m, memory: 110Mi}
     limits: {memory: 256Mi}
   priorityClassName: system-cluster-critical
   nodeSelector: {}

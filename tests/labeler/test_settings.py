@@ -202,7 +202,7 @@ def test_the_manual_names_every_value():
 @pytest.mark.parametrize(
     ("own", "replicas", "resources"),
     [
-        ({}, 1, {"requests": {"cpu": "10m", "memory": "96Mi"}, "limits": {"memory": "256Mi"}}),
+        ({}, 1, {"requests": {"cpu": "10m", "memory": "110Mi"}, "limits": {"memory": "256Mi"}}),
         (
             {
                 "replicaCount": 2,
@@ -212,12 +212,12 @@ def test_the_manual_names_every_value():
                 },
             },
             2,
-            {"requests": {"cpu": "110m", "memory": "224Mi"}, "limits": {"memory": "512Mi"}},
+            {"requests": {"cpu": "110m", "memory": "238Mi"}, "limits": {"memory": "512Mi"}},
         ),
         (
             {"replicaCount": 0, "resources": {"requests": {"cpu": 0.5, "memory": "1Gi"}}},
             1,
-            {"requests": {"cpu": "510m", "memory": "1120Mi"}, "limits": {"memory": "1280Mi"}},
+            {"requests": {"cpu": "510m", "memory": "1134Mi"}, "limits": {"memory": "1280Mi"}},
         ),
     ],
 )
