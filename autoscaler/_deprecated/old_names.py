@@ -44,7 +44,7 @@ OLD_NAMES = {
     "autoscaler.cli.validate.report": "autoscaler.validate.report",
     "autoscaler.cli.validate.scalars": "autoscaler.validate.scalars",
     "autoscaler.cli.validate.schema": "autoscaler.validate.schema",
-    "autoscaler.controllers.claim:Stage": "autoscaler.controllers.claim.lifecycle:Stage",
+    "autoscaler.controllers.claim:Stage": "autoscaler.controllers.claim.lifecycle:ClaimHandler",
     "autoscaler.controllers.claim:advance": "autoscaler.controllers.claim.lifecycle:advance",
     "autoscaler.controllers.claim:advance(m)": "ctx",
     "autoscaler.controllers.claim.boot:run(m)": "ctx",

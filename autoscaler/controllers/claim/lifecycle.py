@@ -1,11 +1,32 @@
-"""The life of a machine, one module for each stage.
+"""The life of a machine: its stages, and the handler that works on each.
 
-idle -> launch -> boot -> gate -> service -> release -> finish, with failure beside boot.
+A slot's stage follows from its acting claim, the one claim that may act on the machine now. A
+claim is live until it is deleted, gets a `spec.stop`, or ends in the phase failed or completed.
 
-A reboot is two claims: one is released by its `stop`, and its finish makes the next.
+| Stage          | Holds while the claim is     | Exits                                            |
+|----------------|------------------------------|--------------------------------------------------|
+| unclaimed      | absent                       | launching: a claim is made, by someone else or,  |
+|                |                              |   for a machine that is found running, by us     |
+| launching      | live, in the phase pending   | booting: the startup pod is requested            |
+|                |                              | readiness gate: the machine is running already   |
+|                |                              | unclaimed: the claim is cancelled or deleted     |
+|                |                              | releasing: the claim gets a `stop`               |
+| booting        | live, in the phase booting,  | readiness gate: the kubelet reports              |
+|                | with no `returnedAt`         | finalizing: StartupFailed or BootTimeout         |
+|                |                              | releasing: the claim is deleted or gets a `stop` |
+| readiness gate | live, in the phase booting,  | in service: every check passes, or time is up    |
+|                | with `returnedAt`            | releasing: the claim is deleted or gets a `stop` |
+| in service     | live, in the phase ready     | finalizing: MachineGone, after a long silence    |
+|                |                              | releasing: the claim is deleted or gets a `stop` |
+| releasing      | deleted or has a `stop`, and | finalizing: PoweredOff, BootedAgain, Cancelled,  |
+|                | has not ended                |   ShutdownRefused or MachineGone                 |
+| finalizing     | failed or completed, and     | unclaimed: our finalizer is removed              |
+|                | still has our finalizer      | launching: the same, with a new claim waiting    |
+
+A reboot takes two claims: the first is released by its `stop`, and finalizing it makes the second.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 
 from autoscaler.api.claim import Claim, ClaimPhase
 from autoscaler.api.reasons import Reason
@@ -22,40 +43,53 @@ from autoscaler.controllers.claim import (
 from autoscaler.controllers.context import SlotContext
 from autoscaler.policy import claims
 from autoscaler.policy.conditions import StatusReason
+from autoscaler.policy.stages import Stage, stage_of
 
-Stage = Callable[[SlotContext, Claim], Awaitable[None]]
+Handler = Callable[[SlotContext], Awaitable[None]]
+ClaimHandler = Callable[[SlotContext, Claim], Awaitable[None]]
+
+
+def _with_claim(run: ClaimHandler) -> Handler:
+    """Return a handler that passes `run` the acting claim. A live one gets our finalizer first."""
+
+    async def handle(ctx: SlotContext) -> None:
+        if claim := ctx.view.acting_claim:
+            await run(ctx, await ctx.add_finalizer(claim) if claim.live else claim)
+
+    return handle
+
+
+HANDLERS: Mapping[Stage, Handler] = {
+    Stage.UNCLAIMED: unclaimed.run,
+    Stage.LAUNCHING: _with_claim(launch.run),
+    Stage.BOOTING: _with_claim(boot.run),
+    Stage.READINESS_GATE: _with_claim(readiness_gate.run),
+    Stage.IN_SERVICE: _with_claim(in_service.run),
+    Stage.RELEASING: _with_claim(release.run),
+    Stage.FINALIZING: _with_claim(finalize.run),
+}
 
 
 async def advance(ctx: SlotContext) -> None:
-    """Take the machine as far as it can go without waiting."""
-    await _settle_bystanders(ctx)
-    seen: set[tuple[str, Stage]] = set()
+    """Take the machine through as many stages as it can pass without waiting."""
+    await _settle_other_claims(ctx)
+    handled: set[tuple[str, Stage]] = set()
     while True:
-        if ctx.view.acting_claim is None:
-            await unclaimed.run(ctx)
         claim = ctx.view.acting_claim
-        if claim is None or (claim.name, stage := _stage_of(claim)) in seen:
-            break
-        seen.add((claim.name, stage))
-        await stage(ctx, await ctx.add_finalizer(claim) if claim.live else claim)
-    await _settle_bystanders(ctx)
+        stage = stage_of(claim)
+        if claim:
+            if (claim.name, stage) in handled:
+                break  # The handler left the claim in its stage, so the claim waits.
+            handled.add((claim.name, stage))
+        await HANDLERS[stage](ctx)
+        if claim is None and ctx.view.acting_claim is None:
+            break  # The slot stays unclaimed.
+    await _settle_other_claims(ctx)
     await power_jobs.clear_stranded_pods(ctx)
     await power_jobs.expire_jobs(ctx)
 
 
-def _stage_of(claim: Claim) -> Stage:
-    if claim.final:
-        return finalize.run
-    if not claim.live:
-        return release.run
-    if claim.phase is ClaimPhase.PENDING:
-        return launch.run
-    if claim.phase is ClaimPhase.READY:
-        return in_service.run
-    return readiness_gate.run if claim.state.returned_at else boot.run
-
-
-async def _settle_bystanders(ctx: SlotContext) -> None:
+async def _settle_other_claims(ctx: SlotContext) -> None:
     """Deal with every claim but the acting one. None of this touches the machine."""
     for name in [claim.name for claim in ctx.view.claims]:
         if not (acting := ctx.view.acting_claim) or acting.name != name:
@@ -63,6 +97,7 @@ async def _settle_bystanders(ctx: SlotContext) -> None:
 
 
 async def _settle(ctx: SlotContext, name: str) -> None:
+    """Make a claim that is not the acting one wait its turn, or end it and later delete it."""
     claim, live, leaving = ctx.claim(name), ctx.view.live_claim, ctx.view.leaving_claim
     if live and leaving and live.name == name:
         why = StatusReason(
@@ -72,7 +107,7 @@ async def _settle(ctx: SlotContext, name: str) -> None:
         return
     if live and claim.live:
         why = StatusReason(Reason.SUPERSEDED, f"the slot already has the live claim {live.name}")
-        # It gets its owner all the same, so that it goes when the slot does.
+        # This also makes the slot its owner, so that it is deleted together with the slot.
         await ctx.end(await ctx.add_finalizer(claim), ClaimPhase.FAILED, why)
     elif (claim.has_finalizer or claim.stop) and not claim.final:
         why = StatusReason(Reason.CANCELLED, "deleted before anything was done to the machine")
