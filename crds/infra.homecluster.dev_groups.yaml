@@ -37,7 +37,8 @@ spec:
     name: v2alpha1
     schema:
       openAPIV3Schema:
-        description: A pool of interchangeable slots, which cluster-autoscaler sees as one node group.
+        description: A Group is a set of interchangeable slots, which cluster-autoscaler sees as one node
+          group. A slot joins it by having the Group's name in its `group` label.
         properties:
           apiVersion:
             description: Always infra.homecluster.dev/v2alpha1.
@@ -48,65 +49,72 @@ spec:
           metadata:
             type: object
           spec:
-            description: How the pool scales. An option of cluster-autoscaler that is left out keeps its
-              default.
+            description: How the group scales. Every field is optional.
             nullable: true
             properties:
               drainTimeout:
-                description: 'How long evictions may take before the machine goes back into service. Default:
-                  10m.'
+                description: 'How long evicting a machine''s pods may take. After that the shutdown is
+                  given up, and the machine goes back into service. Default: 10m.'
                 maxLength: 40
                 pattern: ^(0|(([0-9]{1,9}(?:\.[0-9]+)?)(ns|us|ms|s|m|h))+)$
                 type: string
               ignoreDaemonSetsUtilization:
-                description: Leave DaemonSet pods out of a machine's utilization.
+                description: If true, the requests of DaemonSet pods do not count towards a machine's
+                  utilization. The default is cluster-autoscaler's --ignore-daemonsets-utilization.
                 type: boolean
               lostAfter:
-                description: 'How long a machine in service may be silent before it counts as lost. Default:
-                  5m.'
+                description: 'How long the kubelet of a machine in service may be silent before the machine
+                  counts as lost. A lost machine is not powered off, and its slot may be woken again.
+                  Default: 5m.'
                 maxLength: 40
                 pattern: ^(0|(([0-9]{1,9}(?:\.[0-9]+)?)(ns|us|ms|s|m|h))+)$
                 type: string
               maxNodeProvisionTime:
-                description: How long a machine may take until its kubelet reports. The operator's default
-                  is 15m.
+                description: How long a woken machine may take until its kubelet reports, such as 12m.
+                  After that the boot counts as failed. By default the operator waits 15m, and cluster-autoscaler
+                  follows its --max-node-provision-time.
                 maxLength: 40
                 pattern: ^(0|(([0-9]{1,9}(?:\.[0-9]+)?)(ns|us|ms|s|m|h))+)$
                 type: string
               minSize:
-                description: Machines to keep on. cluster-autoscaler wakes them with --enforce-node-group-min-size.
+                description: 'How many machines to keep on even when they are idle. cluster-autoscaler
+                  wakes machines to reach this number only if it runs with --enforce-node-group-min-size.
+                  Default: 0.'
                 maximum: 2147483647
                 minimum: 0
                 type: integer
               nodeObject:
-                description: 'Whether a sleeping machine''s Kubernetes Node is kept, parked, or deleted.
-                  Default: Keep.'
+                description: 'What becomes of a sleeping machine''s Kubernetes Node. Keep leaves it in
+                  the cluster, cordoned. Delete deletes it once the machine is confirmed off, which loses
+                  the labels and taints that were set by hand. Default: Keep.'
                 enum:
                 - Keep
                 - Delete
                 type: string
               nodeReadinessTaints:
-                description: 'Keys of taints that must be gone before a woken node is uncordoned. Default:
-                  node.cilium.io/agent-not-ready.'
+                description: 'The keys of taints that must be gone before a woken node is uncordoned.
+                  List those that your network or storage agent removes once it is ready. Default: node.cilium.io/agent-not-ready.'
                 items:
                   maxLength: 317
                   pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                   type: string
                 type: array
               powerOffSettle:
-                description: 'How long Ready must be Unknown before the machine counts as off. Default:
-                  1m.'
+                description: 'How long the Node''s Ready condition must be Unknown after a shutdown before
+                  the machine counts as off. Default: 1m.'
                 maxLength: 40
                 pattern: ^(0|(([0-9]{1,9}(?:\.[0-9]+)?)(ns|us|ms|s|m|h))+)$
                 type: string
               readinessGateTimeout:
-                description: 'How long after the kubelet''s return a node is uncordoned, whatever its
-                  state. Default: 4m.'
+                description: 'The longest that a woken node stays cordoned in the readiness gate, counted
+                  from when its kubelet reports. After that it is uncordoned, ready or not. Default: 4m.'
                 maxLength: 40
                 pattern: ^(0|(([0-9]{1,9}(?:\.[0-9]+)?)(ns|us|ms|s|m|h))+)$
                 type: string
               scaleDownGpuUtilizationThreshold:
-                description: The same, for the GPUs of a machine that has some.
+                description: A machine with allocatable GPUs may be put to sleep when its pods request
+                  less than this share of them, such as 0.5 or 50%. Its CPU and memory then play no part.
+                  The default is cluster-autoscaler's --scale-down-gpu-utilization-threshold.
                 maxItems: 0
                 maxLength: 40
                 maxProperties: 0
@@ -121,17 +129,20 @@ spec:
                 pattern: ^(100(\.0*)?|[0-9]{1,2}(\.[0-9]*)?|\.[0-9]+)%?$
                 x-kubernetes-preserve-unknown-fields: true
               scaleDownUnneededTime:
-                description: How long a machine is unneeded before it sleeps.
+                description: How long a machine must be unneeded before it is put to sleep, such as 20m.
+                  The default is cluster-autoscaler's --scale-down-unneeded-time.
                 maxLength: 40
                 pattern: ^(0|(([0-9]{1,9}(?:\.[0-9]+)?)(ns|us|ms|s|m|h))+)$
                 type: string
               scaleDownUnreadyTime:
-                description: How long an unready machine is unneeded before it sleeps.
+                description: How long a machine that is not Ready must be unneeded before it is put to
+                  sleep, such as 20m. The default is cluster-autoscaler's --scale-down-unready-time.
                 maxLength: 40
                 pattern: ^(0|(([0-9]{1,9}(?:\.[0-9]+)?)(ns|us|ms|s|m|h))+)$
                 type: string
               scaleDownUtilizationThreshold:
-                description: A machine whose requests are below this share may sleep, such as 0.5 or 50%.
+                description: A machine may be put to sleep when its pods request less than this share
+                  of its CPU and memory, such as 0.5 or 50%. The default is cluster-autoscaler's --scale-down-utilization-threshold.
                 maxItems: 0
                 maxLength: 40
                 maxProperties: 0
@@ -146,28 +157,31 @@ spec:
                 pattern: ^(100(\.0*)?|[0-9]{1,2}(\.[0-9]*)?|\.[0-9]+)%?$
                 x-kubernetes-preserve-unknown-fields: true
               schedules:
-                description: Windows that raise minSize. Of several that are open, the highest counts.
+                description: 'Recurring windows that raise minSize, such as [{cron: 0 3 * * SUN, duration:
+                  2h, minSize: 3}]. If several are open, the highest minSize counts. By default there
+                  are none.'
                 items:
                   description: A recurring window in which more machines are kept on.
                   properties:
                     cron:
-                      description: 'When it opens: minute, hour, day of the month, month and weekday,
-                        such as 0 3 * * SUN.'
+                      description: 'When the window opens, as a cron expression: minute, hour, day of
+                        the month, month and weekday. For example, 0 3 * * SUN is every Sunday at 03:00.'
                       maxLength: 128
                       type: string
                     duration:
-                      description: How long it stays open.
+                      description: How long the window stays open, such as 2h.
                       maxLength: 40
                       pattern: ^(0|(([0-9]{1,9}(?:\.[0-9]+)?)(ns|us|ms|s|m|h))+)$
                       type: string
                     minSize:
-                      description: Machines to keep on meanwhile. A number above that of the slots wakes
-                        them all.
+                      description: How many machines to keep on while the window is open. A number larger
+                        than the group wakes every machine.
                       maximum: 2147483647
                       minimum: 0
                       type: integer
                     timeZone:
-                      description: 'The zone of cron''s clock, such as Europe/Berlin. Default: UTC.'
+                      description: 'The time zone in which cron is read, such as Europe/Berlin. Default:
+                        UTC.'
                       maxLength: 64
                       type: string
                   required:
@@ -178,17 +192,19 @@ spec:
                 maxItems: 32
                 type: array
               shutdownTimeout:
-                description: 'How long the kubelet may go on reporting after the shutdown pod has ended.
-                  Default: 3m.'
+                description: 'How long the kubelet may keep reporting after the shutdown pod has ended,
+                  before that attempt to shut down counts as failed. Keep it well above the 50s that Kubernetes
+                  takes to notice a silent kubelet. Default: 3m.'
                 maxLength: 40
                 pattern: ^(0|(([0-9]{1,9}(?:\.[0-9]+)?)(ns|us|ms|s|m|h))+)$
                 type: string
               zeroOrMaxNodeScaling:
-                description: Wake all machines or none.
+                description: If true, cluster-autoscaler wakes all of the group's machines together, and
+                  puts them to sleep together. By default it wakes only as many as it needs.
                 type: boolean
             type: object
           status:
-            description: The pool at a glance.
+            description: A summary of the group's slots.
             properties:
               conditions:
                 description: What is going on, and why.
@@ -229,8 +245,8 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               health:
-                description: 'unhealthy while any slot is unhealthy or lost; offline while all are asleep.
-                  Default: unknown.'
+                description: 'The group is unhealthy while any slot is unhealthy or lost, and offline
+                  while all its machines are asleep. Default: unknown.'
                 enum:
                 - healthy
                 - unhealthy
@@ -239,7 +255,8 @@ spec:
                 - unknown
                 type: string
               lastScaleAction:
-                description: Which of the two it was.
+                description: ScaleUp if a machine came up at lastScaleAt, and ScaleDown if one was confirmed
+                  off.
                 enum:
                 - ScaleUp
                 - ScaleDown
@@ -252,22 +269,22 @@ spec:
                 description: The metadata.generation that this status was computed from.
                 type: integer
               'off':
-                description: How many are off.
+                description: How many of the group's machines are off.
                 type: integer
               'on':
-                description: How many of their machines are on.
+                description: How many of the group's machines are on.
                 type: integer
               slots:
-                description: How many slots name this group.
+                description: How many slots name this group in their `group` label.
                 type: integer
               window:
                 description: The window of a schedule that is open now.
                 properties:
                   minSize:
-                    description: Its minSize.
+                    description: How many machines the window keeps on.
                     type: integer
                   until:
-                    description: When it closes.
+                    description: When the window closes.
                     format: date-time
                     type: string
                 required:

@@ -1,1 +1,5 @@
-"""The objects that we read and write, and the names that users see on them."""
+"""The models of the objects and settings that the operator reads and writes.
+
+This package is public. The docstrings of the custom resources' classes and fields become the
+descriptions that `kubectl explain` shows, so run `make generate` after changing one.
+"""

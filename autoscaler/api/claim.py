@@ -1,4 +1,4 @@
-"""The NodeClaim kind: one request for one machine."""
+"""The custom resource of kind NodeClaim, which is one request for one machine to be on."""
 
 from enum import StrEnum
 from typing import ClassVar
@@ -13,7 +13,7 @@ from autoscaler.api.scalars import Count, Duration, ObjectName, Time
 
 
 class Call(StrEnum):
-    """The values of `request.call` that mean something to us."""
+    """The values of `spec.request.call` that the operator writes and acts on."""
 
     INCREASE_SIZE = "NodeGroupIncreaseSize"
     DECREASE_TARGET_SIZE = "NodeGroupDecreaseTargetSize"
@@ -32,45 +32,54 @@ class SlotRef(Model):
     name: ObjectName = Field(
         json_schema_extra=rules(("self == oldSelf", "is immutable: make a claim for each slot"))
     )
-    """The name of a nodes.infra.homecluster.dev in the same namespace. Immutable."""
+    """The name of a slot in the same namespace, as `kubectl get slots` shows it. It cannot be
+    changed."""
 
 
 class Request(Model):
-    """The latest call that concerned this claim. Leave it out of a claim made by hand."""
+    """The latest request that concerned this claim. The operator writes it, so leave it out of a
+    claim that you create.
+    """
 
     call: str | None = None
-    """A method of cluster-autoscaler's service, or Adopt, ShutdownRefused, Hold, PendingPod,
-    Reboot or Terminate."""
+    """What made the request. This is a method that cluster-autoscaler called, such as
+    NodeGroupIncreaseSize, or one of the operator's own causes: Adopt, ShutdownRefused, Hold,
+    PendingPod, Reboot or Terminate."""
     group: str | None = None
-    """The group that was asked."""
+    """The group that the request was about."""
     delta: int | None = None
-    """The change of size that was asked for."""
+    """By how many machines the group was asked to grow or shrink."""
     nodes: tuple[str, ...] | None = None
-    """The nodes that the call named."""
+    """The nodes that the request named."""
 
 
 class Action(StrEnum):
+    """What the janitor wants done with a machine."""
+
     REBOOT = "Reboot"
     TERMINATE = "Terminate"
 
 
 class Stop(Model):
-    """The janitor's order to release the machine. Leave it out of a claim made by hand."""
+    """The janitor's order to release the machine for a reboot or a termination. The janitor writes
+    it, so leave it out of a claim that you create.
+    """
 
     action: Action
-    """After Reboot a new claim starts the machine. After Terminate this one keeps it off."""
+    """What follows the shutdown. After Reboot, a new claim starts the machine again. After
+    Terminate, this claim stays and keeps the machine off."""
     by: str
     """Who gave the order."""
     uid: str | None = None
-    """The uid of the object that gave it."""
+    """The uid of the object that gave the order."""
     boot_id: str = ""
-    """The boot that it is meant for."""
+    """The Node's bootID when the order was given. The order is meant for that boot only."""
     force: bool = False
-    """Whether the drain is skipped."""
+    """If true, the machine is shut down without a drain. Default: false."""
     off: bool = False
-    """Whether the machine was off already, and so gets no shutdown pod."""
+    """If true, the machine was off already, so no shutdown pod runs. Default: false."""
     deadline: Time | None = None
-    """No shutdown begins after this time."""
+    """No shutdown begins after this time. By default the order does not expire."""
 
 
 class ClaimSpec(Model):
@@ -88,21 +97,27 @@ class ClaimSpec(Model):
     slot_ref: SlotRef
     request: Request | None = None
     requested_by: str | None = None
-    """Who wants the machine."""
+    """Who wants the machine, in free text. `kubectl get nodeclaims` shows it in the column BY. By
+    default it is empty."""
     requested_at: Time | None = None
-    """When they asked."""
+    """When the machine was requested, such as 2027-01-31T06:00:00Z. It is optional."""
     deadline_at: Time | None = None
-    """When the boot fails, unless the kubelet is back. Overrides maxNodeProvisionTime."""
+    """The time at which the boot fails unless the kubelet has reported, such as
+    2027-01-31T06:15:00Z. By default the deadline follows from maxNodeProvisionTime."""
     max_node_provision_time: Duration | None = None
-    """How long the boot may take. The default is the group's."""
+    """How long the machine may take until its kubelet reports, such as 20m. After that the boot
+    fails. The default is the Group's maxNodeProvisionTime."""
     hold_until: Time | None = None
-    """Keeps cluster-autoscaler from putting the machine to sleep before this time."""
+    """Keeps cluster-autoscaler from putting the machine to sleep before this time, such as
+    2027-01-31T06:00:00Z. By default the machine may sleep as soon as it is idle."""
     ttl_seconds_after_finished: Count = 3600
-    """How long a failed or completed claim is kept."""
+    """How many seconds a failed or completed claim is kept before it is deleted."""
     stop: Stop | None = None
 
 
 class ClaimPhase(StrEnum):
+    """How far a claim has got, as `kubectl get nodeclaims` shows it."""
+
     PENDING = "pending"
     BOOTING = "booting"
     READY = "ready"
@@ -111,11 +126,15 @@ class ClaimPhase(StrEnum):
 
 
 class Direction(StrEnum):
+    """Whether a power pod switches its machine on or off."""
+
     STARTUP = "startup"
     SHUTDOWN = "shutdown"
 
 
 class RunState(StrEnum):
+    """How far one run of a power pod has got."""
+
     REQUESTED = "Requested"
     WAITING = "Waiting"
     RUNNING = "Running"
@@ -126,12 +145,14 @@ class RunState(StrEnum):
 
 
 class PowerRun(Model):
-    """One run of a power pod. It is recorded before its Job is made, so that it runs once."""
+    """One run of a power pod. It is recorded before its Job is created, so that a restart of the
+    operator cannot run it twice.
+    """
 
     job: str
     """The Job's name."""
     attempt: int
-    """Counts from 1."""
+    """The number of this attempt, counted from 1."""
     state: RunState = RunState.REQUESTED
     """How far the pod got. Vanished means that the Job was deleted before it ended."""
     exit_code: int | None = None
@@ -139,21 +160,25 @@ class PowerRun(Model):
     obstacle: str | None = None
     """What keeps, or kept, the pod from starting."""
     ended_at: Time | None = None
-    """When the end was seen."""
+    """When the operator saw the run end."""
     withdrawn: bool | None = None
     """Whether the operator deleted the Job while its pod was still waiting."""
     boot_id: str | None = None
-    """The boot that a shutdown was meant for."""
+    """For a shutdown, the bootID of the boot that it was meant to end."""
     silent_before: bool | None = None
-    """Whether the kubelet was silent already, so that its silence proves nothing."""
-    driver: Driver | None = Field(default=None, description="Absent for the slot's own pod.")
+    """Whether the kubelet was silent before this run. If so, its silence does not prove that the
+    machine is off."""
+    driver: Driver | None = Field(
+        default=None,
+        description="The driver that ran. It is absent if the slot's own pod spec was used.",
+    )
     report: Report | None = None
     cut: bool | None = None
     """Whether this run cuts the power."""
     repeats: bool | None = None
-    """Whether an earlier run got through, and this one only says it again."""
+    """Whether this run only repeats a command that an earlier run delivered."""
     found_on: bool | None = None
-    """Whether the machine was on before any run of this claim."""
+    """Whether the machine was already on before this claim's first run."""
 
     @property
     def outcome(self) -> Outcome | None:
@@ -164,15 +189,17 @@ class ClaimStatus(Status):
     """How far the request has got."""
 
     phase: ClaimPhase = ClaimPhase.PENDING
-    """pending, booting and ready are live; failed and completed are final."""
+    """How far the claim has got. It is live while pending, booting or ready, and has ended when
+    failed or completed."""
     attempt: int | None = None
-    """How many startup Jobs were made."""
+    """How many startup Jobs were created for this claim."""
     reason: str | None = None
-    """What the claim waits for, or how it ended."""
+    """What the claim waits for, or how it ended, in one word. The Ready condition has the full
+    message."""
     started_at: Time | None = None
     """When the boot began."""
     returned_at: Time | None = None
-    """When the kubelet was back."""
+    """When the kubelet first reported after the wake."""
     plugins_ready_at: Time | None = None
     """Since when the device plugins' pods have been Ready, after a resume from suspend."""
     ready_at: Time | None = None
@@ -182,7 +209,7 @@ class ClaimStatus(Status):
     released_at: Time | None = None
     """When the drain began."""
     finished_at: Time | None = None
-    """When the claim became final."""
+    """When the claim completed or failed."""
     replaced_by: str | None = None
     """The claim that took over cluster-autoscaler's request when this boot failed."""
     startup: PowerRun | None = None
@@ -195,7 +222,9 @@ _NO_STATUS = ClaimStatus()
 
 
 class Claim(Object):
-    """One request for one machine. Creating it wakes the machine; deleting it puts it to sleep."""
+    """A NodeClaim is one request for one machine to be on. Creating it wakes the machine, and
+    deleting it drains the machine and puts it to sleep.
+    """
 
     resource: ClassVar[Resource] = Resource(keys.API_VERSION, "NodeClaim", "nodeclaims")
 
@@ -204,7 +233,7 @@ class Claim(Object):
 
     @property
     def state(self) -> ClaimStatus:
-        """The status, or that of a claim which the controller has not seen yet."""
+        """The claim's status, or an empty one if the controller has not written any yet."""
         return self.status or _NO_STATUS
 
     @property
@@ -217,40 +246,51 @@ class Claim(Object):
 
     @property
     def call(self) -> str | None:
+        """What made the latest request for this claim, or None for a claim created by hand."""
         return self.spec.request.call if self.spec.request else None
 
     @property
     def message(self) -> str:
+        """The message of the claim's Ready condition, or an empty string."""
         ready = self.state.condition(ConditionType.READY)
         return ready.message if ready else ""
 
     @property
     def final(self) -> bool:
+        """Whether the claim has ended, as failed or completed."""
         return self.phase in (ClaimPhase.FAILED, ClaimPhase.COMPLETED)
 
     @property
     def live(self) -> bool:
+        """Whether the claim still wants its machine on: it is not final, deleted or stopped."""
         return not (self.final or self.deleting or self.spec.stop)
 
     @property
     def stop(self) -> Stop | None:
-        """The order that counts. Whoever deletes the claim wants a plain release after all."""
+        """The janitor's order, or None if there is none or the claim is being deleted.
+
+        Whoever deletes the claim wants a plain release, so the deletion overrides the order.
+        """
         return None if self.deleting else self.spec.stop
 
     @property
     def forced(self) -> bool:
+        """Whether the janitor has ordered a shutdown without a drain."""
         return self.stop is not None and self.stop.force
 
     @property
     def rebooted_boot(self) -> str | None:
-        """The boot that is replaced by the reboot which this claim is either half of."""
+        """The bootID that a reboot is to replace, or None if this claim is no part of a reboot.
+
+        A reboot has two claims: one that stops the machine, and one that starts it again.
+        """
         if stop := self.spec.stop:
             return stop.boot_id if stop.action is Action.REBOOT else None
         return self.annotations.get(keys.REBOOT_OF)
 
     @property
     def rebooting(self) -> bool:
-        """Whether that reboot is going on."""
+        """Whether this claim is part of a reboot that is still in progress."""
         if self.deleting or self.rebooted_boot is None:
             return False
         if not self.spec.stop:
@@ -260,20 +300,27 @@ class Claim(Object):
 
     @property
     def terminated(self) -> bool:
-        """Such a claim does not expire, and keeps its slot out of scale-ups."""
+        """Whether a TerminateNode powered this claim's machine off.
+
+        Such a claim does not expire, and keeps its slot out of scale-ups.
+        """
         ordered = self.stop is not None and self.stop.action is Action.TERMINATE
         return ordered and self.state.reason == Reason.POWERED_OFF
 
     @property
     def has_finalizer(self) -> bool:
-        """Our finalizer is the lock on the slot: it stays until the claim's work is done."""
+        """Whether the claim has our finalizer, which locks the slot until its work is done."""
         return keys.CLAIM_FINALIZER in self.metadata.finalizers
 
     def is_for(self, slot_uid: str | None) -> bool:
-        """False for a claim that an earlier slot of the same name left behind."""
+        """Return whether the claim belongs to the slot with this uid, or has no owner yet.
+
+        It does not if an earlier slot of the same name left it behind.
+        """
         ours = (o for o in self.metadata.owner_references if o.api_version.startswith(keys.DOMAIN))
         owners = {owner.uid for owner in ours if owner.kind == "Node"}
         return not owners or slot_uid in owners
 
     def run(self, direction: Direction) -> PowerRun | None:
+        """Return the latest run of the startup or the shutdown pod, or None if it has not run."""
         return self.state.startup if direction is Direction.STARTUP else self.state.shutdown

@@ -1,4 +1,4 @@
-"""The file that --config names."""
+"""The model of the YAML file that --config names."""
 
 from datetime import timedelta
 from enum import StrEnum
@@ -31,6 +31,8 @@ ALL_GUARDS = "all"
 
 
 class LeaderElection(Section):
+    """The settings of the Lease by which replicas of the operator choose their leader."""
+
     lease_name: ObjectName = "homelab-autoscaler"
     lease_duration: Duration = timedelta(seconds=15)
 
@@ -43,7 +45,7 @@ class LeaderElection(Section):
 
 
 class Image(Section):
-    """Our own image, which the drivers' pods run."""
+    """The operator's own image, which the drivers' power pods run too."""
 
     repository: Annotated[str, Field(pattern=r"^[^\s@]+$")] = keys.APP
     tag: str = ""
@@ -52,12 +54,14 @@ class Image(Section):
 
     @property
     def reference(self) -> str:
+        """The image as a pod names it: by digest, else by tag, else by this version."""
         if self.digest:
             return f"{self.repository}@{self.digest}"
         return f"{self.repository}:{self.tag or __version__}"
 
 
-# The chart's values may serve as they are. Its own schema checks what is under these keys.
+# Only the chart reads these keys. They are ignored, so that a values file works as --config.
+# The chart's own schema checks what is under them.
 CHART_ONLY = (
     "crds",
     "operator",
@@ -71,6 +75,8 @@ CHART_ONLY = (
 
 
 class Config(Section):
+    """The whole of --config. Its keys are those of the chart's values."""
+
     guards: dict[Guard, StrictBool] = {}
     leader_election: LeaderElection = Field(default_factory=LeaderElection)
     autoscaler_silent_after: Duration = timedelta(minutes=2)
@@ -84,7 +90,7 @@ class Config(Section):
 
     @field_validator("autoscaler_silent_after")
     @classmethod
-    def _a_usable_grace(cls, duration: timedelta) -> timedelta:
+    def _at_least_a_second(cls, duration: timedelta) -> timedelta:
         if duration < timedelta(seconds=1):
             raise ValueError("write a duration of 1s or more, such as 2m")
         return duration
@@ -101,4 +107,5 @@ class Config(Section):
 
     @property
     def enabled_guards(self) -> frozenset[Guard]:
+        """The guards that are on, which is all that `guards` does not switch off."""
         return frozenset(guard for guard in Guard if self.guards.get(guard, True))

@@ -20,6 +20,8 @@ CRDS = Resource(
 
 
 class CoreCondition(Model):
+    """A condition of a Node, a pod or a Job."""
+
     type: str
     status: str
     reason: str = ""
@@ -28,6 +30,8 @@ class CoreCondition(Model):
 
 
 class Taint(Model):
+    """A taint as a Kubernetes Node carries it."""
+
     key: str
     value: str | None = None
     effect: str
@@ -35,6 +39,8 @@ class Taint(Model):
 
 
 class Toleration(Model):
+    """A toleration of a pod, or of a request for a device."""
+
     key: str = ""
     operator: str = "Equal"
     value: str = ""
@@ -49,15 +55,21 @@ class Toleration(Model):
 
 
 class NodeSpec(Model):
+    """A Node's cordon and taints."""
+
     unschedulable: bool = False
     taints: tuple[Taint, ...] = ()
 
 
 class NodeInfo(Model):
+    """The part of a Node's nodeInfo that tells one boot from the next."""
+
     boot_id: str = Field(default="", alias="bootID")
 
 
 class NodeStatus(Model):
+    """A Node's resources, conditions and bootID."""
+
     allocatable: dict[str, str] = {}
     capacity: dict[str, str] = {}
     conditions: tuple[CoreCondition, ...] = ()
@@ -65,7 +77,7 @@ class NodeStatus(Model):
 
 
 class Node(Object):
-    """A corev1.Node. Our own kind of that name is a `Slot` throughout the code."""
+    """A Kubernetes Node. Our own kind of that name is called `Slot` throughout the code."""
 
     resource: ClassVar[Resource] = Resource("v1", "Node", "nodes", namespaced=False)
 
@@ -78,25 +90,29 @@ class Node(Object):
 
     @property
     def ready(self) -> bool:
-        return (c := self.ready_condition) is not None and c.status == "True"
+        return (condition := self.ready_condition) is not None and condition.status == "True"
 
     @property
     def reporting(self) -> bool:
-        """Whether Ready is the kubelet's own word, and not Kubernetes' note of its silence."""
-        return (c := self.ready_condition) is not None and c.status != "Unknown"
+        """Whether the kubelet reports, Ready or not. Kubernetes sets Ready to Unknown otherwise."""
+        return (condition := self.ready_condition) is not None and condition.status != "Unknown"
 
     @property
     def silent_since(self) -> datetime | None:
+        """When Kubernetes noticed that the kubelet is silent, or None while it reports."""
         if self.reporting:
             return None
         ready = self.ready_condition
         return ready.last_transition_time if ready else self.metadata.creation_timestamp
 
     def taint(self, key: str) -> Taint | None:
+        """Return the Node's first taint with this key, or None."""
         return next((t for t in self.spec.taints if t.key == key), None)
 
 
 class ContainerState(Model):
+    """The details of a container's waiting, running or terminated state."""
+
     reason: str = ""
     message: str = ""
     exit_code: int | None = None
@@ -104,6 +120,8 @@ class ContainerState(Model):
 
 
 class ContainerStatus(Model):
+    """A container's current and previous state."""
+
     state: dict[str, ContainerState] = {}
     last_state: dict[str, ContainerState] = {}
     restart_count: int = 0
@@ -111,7 +129,7 @@ class ContainerStatus(Model):
 
 
 class PluginKind(Flag):
-    """How a pod could offer devices to its kubelet, judged by the host's directories it mounts."""
+    """The ways in which a pod could offer devices to its kubelet, judged by its hostPath mounts."""
 
     NONE = 0
     DEVICE = auto()
@@ -119,7 +137,10 @@ class PluginKind(Flag):
 
     @classmethod
     def of_host_path(cls, path: str) -> "PluginKind":
-        """Only the path's end counts, as distributions put the kubelet's directory anywhere."""
+        """Return the kinds of plugin that a pod could be, given that it mounts this path.
+
+        Only the end of the path counts, as distributions put the kubelet's directory anywhere.
+        """
         parts = path.rstrip("/").split("/")
         if "device-plugins" in parts[-2:]:
             return cls.DEVICE
@@ -129,6 +150,8 @@ class PluginKind(Flag):
 
 
 class PodSpec(Model):
+    """Where a pod may run, and a few facts derived from its containers, affinity and volumes."""
+
     node_name: str = ""
     node_selector: dict[str, str] = {}
     tolerations: Annotated[tuple[Toleration, ...], AfterValidator(shared)] = ()
@@ -159,10 +182,13 @@ class PodSpec(Model):
 
     @property
     def awaits_a_named_slot(self) -> bool:
+        """Whether the pod is unscheduled, and selects nodes by the label that names a slot."""
         return not self.node_name and (self.slot_affinity or keys.NODE_SLOT in self.node_selector)
 
 
 class PodStatus(Model):
+    """A pod's status. Of its conditions, only a PodScheduled that is not true is kept."""
+
     phase: str = "Pending"
     reason: str = ""
     message: str = ""
@@ -185,6 +211,8 @@ class PodStatus(Model):
 
 
 class Pod(Trimmed):
+    """A pod, trimmed so that all pods of a cluster can be cached."""
+
     resource: ClassVar[Resource] = Resource("v1", "Pod", "pods")
 
     spec: PodSpec = PodSpec()
@@ -194,7 +222,7 @@ class Pod(Trimmed):
     @field_validator("status")
     @classmethod
     def _drop_containers(cls, status: PodStatus, info: ValidationInfo) -> PodStatus:
-        """They matter only in the pods of Jobs, which ours are."""
+        """Drop the containers' statuses and the message, which matter only in the pods of Jobs."""
         owners = info.data["metadata"].owner_references if "metadata" in info.data else ()
         if any(owner.kind == "Job" for owner in owners):
             return status
@@ -207,12 +235,15 @@ class Pod(Trimmed):
 
     @property
     def daemon_set(self) -> str | None:
-        """The name of the DaemonSet that owns it."""
+        """The name of the DaemonSet that owns the pod, or None."""
         return next((o.name for o in self.metadata.owner_references if o.kind == "DaemonSet"), None)
 
     @property
     def plugin_kind(self) -> PluginKind:
-        """Only a pod that belongs to its node counts as a plugin: a drain moves any other away."""
+        """The ways in which this pod may offer devices.
+
+        Only a DaemonSet's pod or a static pod counts, because a drain moves any other away.
+        """
         return PluginKind.NONE if self.finished or self.is_workload else self.spec.plugin_kind
 
     @property
@@ -222,14 +253,20 @@ class Pod(Trimmed):
 
 
 class JobSpec(Model):
+    """The one field of a Job's spec that the operator reads."""
+
     ttl_seconds_after_finished: int | None = None
 
 
 class JobStatus(Model):
+    """A Job's conditions, which say whether it has ended."""
+
     conditions: tuple[CoreCondition, ...] = ()
 
 
 class Job(Object):
+    """A Job, such as one that runs a power pod or a GPU reset."""
+
     resource: ClassVar[Resource] = Resource("batch/v1", "Job", "jobs")
 
     spec: JobSpec = JobSpec()
@@ -245,12 +282,16 @@ class Job(Object):
 
 
 class ObjectReference(Model):
+    """The object that an Event is about."""
+
     uid: str = ""
     name: str = ""
     field_path: str = ""
 
 
 class Event(Object):
+    """A Kubernetes Event's subject and message."""
+
     resource: ClassVar[Resource] = Resource("v1", "Event", "events")
 
     involved_object: ObjectReference

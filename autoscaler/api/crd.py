@@ -1,4 +1,4 @@
-"""CustomResourceDefinitions, generated from the models: `python -m autoscaler.api.crd DIR`."""
+"""Generates the CustomResourceDefinitions from the models: `python -m autoscaler.api.crd DIR`."""
 
 import sys
 from pathlib import Path
@@ -16,7 +16,7 @@ KINDS: tuple[type[Object], ...] = (Slot, Group, Claim)
 
 _READY = '.status.conditions[?(@.type=="Ready")]'
 _FORCE = ("Force", "boolean", ".spec.force", False)
-# Name, type, path, and whether only `-o wide` shows it.
+# Each column of `kubectl get` has a name, a type, a path, and whether only `-o wide` shows it.
 _COLUMNS: dict[type[Object], list[tuple[str, str, str, bool]]] = {
     Slot: [
         ("PowerState", "string", ".status.powerState", False),
@@ -72,7 +72,8 @@ def _structural(schema: Json, definitions: Json) -> Json:
         return _structural({**target, **schema}, definitions)
 
     schema.pop("title", None)
-    # Defaults are described and not stored: a stored one shows up as drift from Git.
+    # A default goes into the description only. If the API server stored it, GitOps tools would
+    # report it as drift.
     default = schema.pop("default", None)
     if "description" in schema:
         schema["description"] = " ".join(schema["description"].split())
@@ -89,10 +90,12 @@ def _structural(schema: Json, definitions: Json) -> Json:
 
 
 def longest_name(kind: type[Object]) -> int:
+    """Return the most characters that a name may have. Slots' and Groups' go into label values."""
     return 63 if kind in (Slot, Group) else 253
 
 
 def schema_of(kind: type[Object]) -> Json:
+    """Return the OpenAPI schema of a kind, as its CRD holds it."""
     raw = kind.model_json_schema()
     definitions = raw.pop("$defs")
     # pydantic would print a default duration in ISO 8601, which nobody may write here.
@@ -107,9 +110,9 @@ def schema_of(kind: type[Object]) -> Json:
     if not raw["required"]:
         del raw["required"]
     if kind in (Slot, Group):
-        most = longest_name(kind)
-        why = f"metadata.name becomes a label's value: keep it to {most} characters"
-        raw |= rules((f"size(self.metadata.name) <= {most}", why))
+        limit = longest_name(kind)
+        message = f"metadata.name becomes a label's value: keep it to {limit} characters"
+        raw |= rules((f"size(self.metadata.name) <= {limit}", message))
     # A status pasted from another version must not get a manifest refused.
     for status in (f"{kind.__name__}Status", "LastClaim"):
         definitions.get(status, {})["x-kubernetes-preserve-unknown-fields"] = True
@@ -121,6 +124,7 @@ def crd_name(kind: type[Object]) -> str:
 
 
 def definition(kind: type[Object]) -> Json:
+    """Return the whole CustomResourceDefinition of a kind."""
     resource = kind.resource
     group, _, version = resource.api_version.partition("/")
     names: dict[str, Any] = {
@@ -160,20 +164,25 @@ def definition(kind: type[Object]) -> Json:
 
 
 class _Dumper(yaml.SafeDumper):
+    """A YAML dumper that writes repeated values out, in place of anchors and aliases."""
+
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
 
 def files() -> dict[str, str]:
-    """The contents of crds/, by path. The janitor's lie apart, as they are optional."""
+    """Return the text of each file in crds/, by path.
+
+    The janitor's CRDs have a directory of their own, because they are optional.
+    """
     header = "# Written by `make generate` from autoscaler/api/. Do not edit.\n"
-    found = {}
+    texts = {}
     for directory, kinds in (("", KINDS), ("janitor/", janitor.KINDS)):
         for kind in kinds:
             plural, _, group = crd_name(kind).partition(".")
             text = yaml.dump(definition(kind), Dumper=_Dumper, width=100)
-            found[f"{directory}{group}_{plural}.yaml"] = header + text
-    return found
+            texts[f"{directory}{group}_{plural}.yaml"] = header + text
+    return texts
 
 
 if __name__ == "__main__":

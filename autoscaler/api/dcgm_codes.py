@@ -1,9 +1,9 @@
-"""DCGM's error codes, as of 4.6. Releases rename them, and never renumber them."""
+"""DCGM's error codes, as of DCGM 4.6. Its releases may rename a code, but never renumber it."""
 
 import re
 
 _PREFIX = "DCGM_FR_"
-# A name's place is its number.
+# The position of a name in this list, counted from 0, is its number.
 _IN_ORDER = """
 OK UNKNOWN UNRECOGNIZED PCI_REPLAY_RATE VOLATILE_DBE_DETECTED VOLATILE_SBE_DETECTED
 PENDING_PAGE_RETIREMENTS RETIRED_PAGES_LIMIT RETIRED_PAGES_DBE_LIMIT CORRUPT_INFOROM
@@ -47,7 +47,7 @@ def code_name(number: int) -> str:
 
 
 def canonical(name: str) -> str:
-    """The one name under which findings show this code."""
+    """Return the name that findings use for a code, given any of its names or DCGM_FR_<number>."""
     if name in _NUMBERS:
         return code_name(_NUMBERS[name])
     if numbered := re.fullmatch(rf"{_PREFIX}([0-9]{{1,9}})", name):

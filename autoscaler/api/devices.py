@@ -1,4 +1,4 @@
-"""Devices as a slot remembers them. The same models read them out of a ResourceSlice."""
+"""The models of the devices in a slot's status. They also read devices from a ResourceSlice."""
 
 from functools import lru_cache
 from typing import Annotated, Any, NamedTuple
@@ -11,6 +11,7 @@ Scalar = int | bool | str
 
 
 def _unwrapped(quantity: Any) -> Any:
+    """Return the quantity itself, which a ResourceSlice may wrap as {"value": ...}."""
     return quantity.get("value") if isinstance(quantity, dict) else quantity
 
 
@@ -18,33 +19,34 @@ Amounts = dict[str, Annotated[str, BeforeValidator(_unwrapped)]]
 
 
 class Attribute(Model):
-    """One value, or one list of values, under the name of its type."""
+    """The value of a device attribute. Only the field of its type is set."""
 
     integer: int | None = Field(default=None, alias="int")
-    """A number."""
+    """The value, if it is an integer."""
     boolean: bool | None = Field(default=None, alias="bool")
-    """True or false."""
+    """The value, if it is true or false."""
     string: str | None = None
-    """A text."""
+    """The value, if it is a string."""
     version: str | None = None
-    """A semantic version."""
+    """The value, if it is a semantic version."""
     ints: tuple[int, ...] | None = None
-    """Numbers."""
+    """The values, if they are integers."""
     bools: tuple[bool, ...] | None = None
-    """Truth values."""
+    """The values, if they are booleans."""
     strings: tuple[str, ...] | None = None
-    """Texts."""
+    """The values, if they are strings."""
     versions: tuple[str, ...] | None = None
-    """Semantic versions."""
+    """The values, if they are semantic versions."""
 
     @property
     def scalar(self) -> Scalar | None:
-        found = (self.integer, self.boolean, self.string, self.version)
-        return next((value for value in found if value is not None), None)
+        """The attribute's single value, or None if it holds a list."""
+        typed_values = (self.integer, self.boolean, self.string, self.version)
+        return next((value for value in typed_values if value is not None), None)
 
     @property
     def values(self) -> tuple[Scalar, ...]:
-        """Both forms alike: a scalar is a list of one."""
+        """The attribute's values. A single value is returned as a tuple of one."""
         if (scalar := self.scalar) is not None:
             return (scalar,)
         return self.ints or self.bools or self.strings or self.versions or ()
@@ -56,26 +58,26 @@ class Attribute(Model):
 
 @lru_cache(maxsize=1024)
 def _shared(attribute: Attribute) -> Attribute:
-    """Most values repeat on every device of every machine, and are held once."""
+    """Return an equal attribute from earlier, to save memory: most repeat on every device."""
     return attribute
 
 
 class CounterSet(Model):
-    """What the partitions of one card share."""
+    """A set of counters that the partitions of one card share, such as its memory."""
 
     name: str
-    """The name by which devices draw on it."""
+    """The name by which devices refer to the set."""
     counters: Amounts = {}
-    """How much there is of each."""
+    """The total amount of each counter."""
 
 
 class Consumption(Model):
     """What a device takes from a counter set while it is allocated."""
 
     counter_set: str
-    """The set's name."""
+    """The name of the counter set."""
     counters: Amounts = {}
-    """How much it takes of each."""
+    """How much of each counter the device takes."""
 
 
 class DeviceTaint(Model):
@@ -86,10 +88,12 @@ class DeviceTaint(Model):
     value: str | None = None
     """The taint's value."""
     effect: str
-    """What it does to claims that do not tolerate it."""
+    """What the taint does to ResourceClaims that do not tolerate it."""
 
 
 class PoolId(NamedTuple):
+    """The identity of a ResourceSlice pool, whose name is unique only within its driver."""
+
     driver: str
     name: str
 
@@ -101,21 +105,21 @@ class Device(Model):
     """One device of a ResourceSlice."""
 
     driver: str
-    """The driver that publishes it."""
+    """The DRA driver that publishes the device."""
     pool: str
-    """The pool that it is in."""
+    """The pool that the device belongs to."""
     name: str
-    """Its name in that pool."""
+    """The device's name in that pool."""
     attributes: dict[str, Annotated[Attribute, AfterValidator(_shared)]] = {}
-    """Its attributes. A key without a domain is in the driver's."""
+    """The device's attributes. A key without a domain is in the driver's domain."""
     capacity: Amounts = {}
-    """Its capacities, such as memory, with keys like those of attributes."""
+    """The device's capacities, such as memory. A key without a domain is in the driver's domain."""
     consumes_counters: tuple[Consumption, ...] | None = None
-    """What it takes of its pool's sharedCounters."""
+    """What the device takes from its pool's sharedCounters while it is allocated."""
     taints: tuple[DeviceTaint, ...] | None = None
-    """Its taints."""
+    """The taints that the driver put on the device."""
     allow_multiple_allocations: bool | None = None
-    """Whether several claims may share it."""
+    """Whether several ResourceClaims may share the device."""
     missing: bool | None = None
     """True for a GPU that the driver once published, and now leaves out."""
 
@@ -128,38 +132,41 @@ class Device(Model):
         return (self.driver, self.pool, self.name)
 
     def _spellings(self, name: str) -> tuple[str, str]:
+        """Return the name with its domain, and without it if the domain is the driver's."""
         bare = name.removeprefix(f"{self.driver}/")
         return (bare if "/" in bare else f"{self.driver}/{bare}", bare)
 
     def attribute(self, name: str) -> Attribute | None:
-        """By its bare or its qualified name, whichever way it is stored."""
+        """Return the attribute of this name, which may be given with or without its domain."""
         qualified, bare = self._spellings(name)
         return self.attributes.get(qualified) or self.attributes.get(bare)
 
     def text(self, name: str) -> str | None:
-        found = self.attribute(name)
-        return ",".join(map(str, found.values)) if found else None
+        """Return an attribute's values joined by commas, or None if the device lacks it."""
+        attribute = self.attribute(name)
+        return ",".join(map(str, attribute.values)) if attribute else None
 
     def amount(self, name: str) -> str | None:
+        """Return the capacity of this name as a quantity, or None if the device lacks it."""
         qualified, bare = self._spellings(name)
         return self.capacity.get(qualified) or self.capacity.get(bare)
 
 
 class DevicePool(Model):
-    """A pool of ResourceSlices that was seen complete."""
+    """A pool of ResourceSlices of which the operator has seen every slice."""
 
     driver: str
-    """The driver that publishes it."""
+    """The DRA driver that publishes the pool."""
     name: str
     """The pool's name."""
     boot_id: str = Field(default="", alias="bootID")
-    """The boot in which it was last seen complete."""
+    """The bootID of the boot in which the pool was last seen complete."""
     shared_counters: tuple[CounterSet, ...] | None = None
-    """What its devices share."""
+    """The counter sets that the pool's devices share."""
     absent: bool | None = None
-    """True once the machine has been in service without it, in a later boot."""
+    """True once the machine has been in service without this pool, in a later boot."""
     too_large: bool | None = None
-    """True if its devices would not fit into this status, and are left out."""
+    """True if the pool's devices are left out, because they would not fit into this status."""
 
     @property
     def id(self) -> PoolId:

@@ -1,4 +1,4 @@
-"""The kinds of resource.k8s.io, in the shape of v1 whichever version they came in."""
+"""The kinds of Dynamic Resource Allocation (DRA), read into the shape of resource.k8s.io/v1."""
 
 from typing import Any, ClassVar
 
@@ -14,12 +14,16 @@ VERSIONS = [f"{GROUP}/{version}" for version in ("v1", "v1beta2", "v1beta1")]
 
 
 class SlicePool(Model):
+    """The pool that a ResourceSlice is part of, and how many slices make that pool complete."""
+
     name: str
     generation: int
     resource_slice_count: int
 
 
 class ResourceSlice(Object):
+    """A list of devices that a DRA driver publishes."""
+
     resource: ClassVar[Resource] = Resource(
         VERSIONS[0], "ResourceSlice", "resourceslices", namespaced=False
     )
@@ -44,10 +48,14 @@ class ResourceSlice(Object):
 
 
 class Selector(Model):
+    """A CEL expression that a device must satisfy."""
+
     expression: str = Field(default="", validation_alias=AliasPath("cel", "expression"))
 
 
 class DeviceClass(Trimmed):
+    """A named set of selectors, which a request for devices refers to."""
+
     resource: ClassVar[Resource] = Resource(
         VERSIONS[0], "DeviceClass", "deviceclasses", namespaced=False
     )
@@ -57,8 +65,8 @@ class DeviceClass(Trimmed):
     )
 
 
-class _Wary(Model):
-    """A field that we do not know may narrow what fits, so it is noted and not ignored."""
+class _NotesUnknownFields(Model):
+    """A model that lists the fields which it does not know, as they may narrow what fits."""
 
     unknown: tuple[str, ...] = ()
 
@@ -69,8 +77,8 @@ class _Wary(Model):
         return {**raw, "unknown": sorted(raw.keys() - known)}
 
 
-class Alternative(_Wary):
-    """`exactly`, or one entry of `firstAvailable`."""
+class Alternative(_NotesUnknownFields):
+    """One way to satisfy a request: its `exactly`, or one entry of its `firstAvailable`."""
 
     name: str = ""
     device_class_name: str
@@ -82,6 +90,8 @@ class Alternative(_Wary):
 
 
 class DeviceRequest(Model):
+    """One request of a ResourceClaim, with its alternatives in order of preference."""
+
     name: str
     alternatives: tuple[Alternative, ...]
 
@@ -93,13 +103,17 @@ class DeviceRequest(Model):
         return {"name": raw["name"], "alternatives": raw.get("firstAvailable") or [exactly]}
 
 
-class Constraint(_Wary):
+class Constraint(_NotesUnknownFields):
+    """A rule that the devices of some requests must agree, or differ, in an attribute."""
+
     requests: tuple[str, ...] = ()
     match_attribute: str = ""
     distinct_attribute: str = ""
 
 
 class DeviceClaim(Model):
+    """The requests and constraints under a ResourceClaim's spec.devices."""
+
     requests: tuple[DeviceRequest, ...] = ()
     constraints: tuple[Constraint, ...] = ()
 
@@ -110,6 +124,8 @@ class DeviceClaim(Model):
 
 
 class AllocatedDevice(Model):
+    """One device that the scheduler has allocated to a ResourceClaim."""
+
     driver: str
     pool: str
     device: str
@@ -117,6 +133,8 @@ class AllocatedDevice(Model):
 
 
 class Allocation(Model):
+    """The devices allocated to a ResourceClaim, and the nodes on which they can be used."""
+
     results: tuple[AllocatedDevice, ...] = Field(
         default=(), validation_alias=AliasPath("devices", "results")
     )
@@ -124,6 +142,8 @@ class Allocation(Model):
 
 
 class ResourceClaim(Trimmed):
+    """A pod's request for devices. It has nothing to do with a NodeClaim."""
+
     resource: ClassVar[Resource] = Resource(VERSIONS[0], "ResourceClaim", "resourceclaims")
 
     devices: DeviceClaim = Field(

@@ -1,4 +1,4 @@
-"""What the GPU monitor and the operator tell each other: node conditions, and a slot's faults."""
+"""The node conditions in which the GPU monitor reports faults, and their record in a slot."""
 
 import re
 from enum import StrEnum
@@ -11,7 +11,7 @@ from autoscaler.api.scalars import Time
 
 
 class Check(StrEnum):
-    """The type of a node condition. True means faulty."""
+    """The types of the node conditions that the monitor writes. A true condition is a fault."""
 
     PCIE = "GpuPcieWatch"
     NVLINK = "GpuNvlinkWatch"
@@ -35,7 +35,7 @@ class Check(StrEnum):
 
 
 class Action(StrEnum):
-    """What a finding recommends. All but NONE make it fatal."""
+    """The remedy that a finding recommends. Any action but NONE makes the finding fatal."""
 
     NONE = "NONE"
     COMPONENT_RESET = "COMPONENT_RESET"
@@ -45,6 +45,8 @@ class Action(StrEnum):
 
 
 class Gpu(Model):
+    """One GPU of a machine, by its index and, where known, its UUID and PCI address."""
+
     index: int
     uuid: str = ""
     pci: str = ""
@@ -55,16 +57,22 @@ _ENTRY = re.compile(r"(?: GPU_UUID:(\S+) [^;]*)?Recommended Action=(\w+);")
 
 
 def entry(code: str, gpu: Gpu | None, text: str, action: Action) -> str:
-    """One fault in a condition's message."""
+    """Format one fault for a node condition's message.
+
+    The format is an interface between the monitor and the operator: `recommendations` parses it.
+    """
     names = {"GPU": str(gpu.index), "PCI": gpu.pci, "GPU_UUID": gpu.uuid} if gpu else {}
-    # The driver's words must not pass for the end of an entry.
+    # A semicolon ends an entry, so the driver's text may not hold one.
     plain = " ".join(text.replace(";", ",").split())[:_LONGEST_TEXT]
     words = [f"{label}:{value}" for label, value in names.items() if value]
     return " ".join([f"ErrorCode:{code}", *words, plain, f"Recommended Action={action};"])
 
 
 def recommendations(message: str) -> list[tuple[str, str]]:
-    """Each entry's GPU UUID, if it has one, and its action."""
+    """Return the GPU UUID, or "", and the recommended action of each entry in a message.
+
+    A node condition has no field for structured data, so this parses the format of `entry`.
+    """
     return _ENTRY.findall(message)
 
 
@@ -72,16 +80,18 @@ class GpuFault(Model):
     """A fatal finding of the GPU monitor."""
 
     check: str
-    """The type of the node condition."""
+    """The type of the node condition that reported the fault."""
     message: str
-    """That condition's message."""
+    """The message of that node condition."""
     mark: str
-    """Tells this report from any other."""
+    """An identifier that tells this report from any other."""
     boot_id: str = Field(alias="bootID")
-    """The boot in which it was made."""
+    """The bootID of the boot in which the fault was reported."""
 
 
 class Stage(StrEnum):
+    """How far one attempt at remediation has got."""
+
     DRAINING = "draining"
     REQUESTED = "requested"
     SUCCEEDED = "succeeded"
@@ -90,20 +100,20 @@ class Stage(StrEnum):
 
 
 class Remediation(Model):
-    """One attempt to mend a fault."""
+    """One attempt to repair a GPU fault by a reset or a reboot."""
 
     kind: Literal["RebootNode", "GPUReset"]
-    """What the janitor is asked for."""
+    """The kind of object that is created for the janitor."""
     name: str
-    """The name of that request."""
+    """The name of that object."""
     uuids: tuple[str, ...] = ()
-    """The GPUs to reset."""
+    """The UUIDs of the GPUs to reset."""
     started_at: Time
-    """When it began."""
+    """When the attempt began."""
     stage: Stage
-    """How far it got."""
+    """How far the attempt has got."""
     message: str = ""
-    """What it waits for, or how it ended."""
+    """What the attempt waits for, or how it ended."""
 
     @property
     def under_way(self) -> bool:
@@ -111,14 +121,17 @@ class Remediation(Model):
 
 
 class GpuHealth(Model):
-    """What the GPU monitor has found. This outlives sleep, and the Kubernetes Node."""
+    """The faults that the GPU monitor has found. The record stays while the machine sleeps, and if
+    its Kubernetes Node is deleted.
+    """
 
     faults: tuple[GpuFault, ...] = ()
-    """While there is one, the node is cordoned and the slot is not woken automatically."""
+    """The current faults. While there is one, the node is cordoned and the slot is not woken
+    automatically."""
     since: Time | None = None
     """When the slot last went from no fault to one."""
     dismissed: tuple[str, ...] = ()
-    """The marks of the reports that do not count, as a person has cleared them."""
+    """The marks of the reports that are ignored, because a person has cleared them."""
     cleared: str | None = None
     """The last value of the clear-gpu-faults annotation that was acted on."""
     cleared_at: Time | None = None
@@ -126,15 +139,18 @@ class GpuHealth(Model):
     note: str | None = None
     """What remediation does about the faults, or why it does nothing."""
     remediations: tuple[Remediation, ...] = ()
-    """The latest attempts, oldest first. They are the slot's budget."""
+    """The latest attempts, oldest first. They count against remediation.maxAttempts."""
 
     @property
     def under_way(self) -> Remediation | None:
+        """The attempt at remediation that is in progress, or None."""
         return next((attempt for attempt in self.remediations if attempt.under_way), None)
 
     @property
     def out_of_service(self) -> bool:
+        """Whether a fault, or its remediation, keeps the machine from taking pods."""
         return bool(self.faults or self.under_way)
 
 
 WELL = GpuHealth.model_construct()
+"""The record of a slot that has never had a fault."""

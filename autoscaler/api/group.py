@@ -1,4 +1,4 @@
-"""The Group kind: a pool of interchangeable slots."""
+"""The custom resource of kind Group, which is a set of interchangeable slots."""
 
 from datetime import timedelta
 from enum import StrEnum
@@ -15,6 +15,8 @@ DEFAULT_PROVISION_TIME = timedelta(minutes=15)
 
 
 class NodeObject(StrEnum):
+    """What becomes of a machine's Kubernetes Node while the machine sleeps."""
+
     KEEP = "Keep"
     DELETE = "Delete"
 
@@ -23,57 +25,83 @@ class Schedule(Model):
     """A recurring window in which more machines are kept on."""
 
     cron: str = Field(max_length=128)
-    """When it opens: minute, hour, day of the month, month and weekday, such as 0 3 * * SUN."""
+    """When the window opens, as a cron expression: minute, hour, day of the month, month and
+    weekday. For example, 0 3 * * SUN is every Sunday at 03:00."""
     duration: Duration
-    """How long it stays open."""
+    """How long the window stays open, such as 2h."""
     time_zone: str = Field(default="UTC", max_length=64)
-    """The zone of cron's clock, such as Europe/Berlin."""
+    """The time zone in which cron is read, such as Europe/Berlin."""
     min_size: Count
-    """Machines to keep on meanwhile. A number above that of the slots wakes them all."""
+    """How many machines to keep on while the window is open. A number larger than the group wakes
+    every machine."""
 
 
 class GroupSpec(Model):
-    """How the pool scales. An option of cluster-autoscaler that is left out keeps its default."""
+    """How the group scales. Every field is optional."""
 
     min_size: Count = 0
-    """Machines to keep on. cluster-autoscaler wakes them with --enforce-node-group-min-size."""
+    """How many machines to keep on even when they are idle. cluster-autoscaler wakes machines to
+    reach this number only if it runs with --enforce-node-group-min-size. Default: 0."""
     scale_down_utilization_threshold: Threshold | None = None
-    """A machine whose requests are below this share may sleep, such as 0.5 or 50%."""
+    """A machine may be put to sleep when its pods request less than this share of its CPU and
+    memory, such as 0.5 or 50%. The default is cluster-autoscaler's
+    --scale-down-utilization-threshold."""
     scale_down_gpu_utilization_threshold: Threshold | None = None
-    """The same, for the GPUs of a machine that has some."""
+    """A machine with allocatable GPUs may be put to sleep when its pods request less than this
+    share of them, such as 0.5 or 50%. Its CPU and memory then play no part. The default is
+    cluster-autoscaler's --scale-down-gpu-utilization-threshold."""
     scale_down_unneeded_time: Duration | None = None
-    """How long a machine is unneeded before it sleeps."""
+    """How long a machine must be unneeded before it is put to sleep, such as 20m. The default is
+    cluster-autoscaler's --scale-down-unneeded-time."""
     scale_down_unready_time: Duration | None = None
-    """How long an unready machine is unneeded before it sleeps."""
+    """How long a machine that is not Ready must be unneeded before it is put to sleep, such as 20m.
+    The default is cluster-autoscaler's --scale-down-unready-time."""
     max_node_provision_time: Duration | None = None
-    """How long a machine may take until its kubelet reports. The operator's default is 15m."""
+    """How long a woken machine may take until its kubelet reports, such as 12m. After that the boot
+    counts as failed. By default the operator waits 15m, and cluster-autoscaler follows its
+    --max-node-provision-time."""
     zero_or_max_node_scaling: bool | None = None
-    """Wake all machines or none."""
+    """If true, cluster-autoscaler wakes all of the group's machines together, and puts them to
+    sleep together. By default it wakes only as many as it needs."""
     ignore_daemon_sets_utilization: bool | None = None
-    """Leave DaemonSet pods out of a machine's utilization."""
+    """If true, the requests of DaemonSet pods do not count towards a machine's utilization. The
+    default is cluster-autoscaler's --ignore-daemonsets-utilization."""
     node_readiness_taints: tuple[LabelKey, ...] = ("node.cilium.io/agent-not-ready",)
-    """Keys of taints that must be gone before a woken node is uncordoned."""
+    """The keys of taints that must be gone before a woken node is uncordoned. List those that your
+    network or storage agent removes once it is ready."""
     readiness_gate_timeout: Duration = timedelta(minutes=4)
-    """How long after the kubelet's return a node is uncordoned, whatever its state."""
+    """The longest that a woken node stays cordoned in the readiness gate, counted from when its
+    kubelet reports. After that it is uncordoned, ready or not."""
     drain_timeout: Duration = timedelta(minutes=10)
-    """How long evictions may take before the machine goes back into service."""
+    """How long evicting a machine's pods may take. After that the shutdown is given up, and the
+    machine goes back into service."""
     shutdown_timeout: Duration = timedelta(minutes=3)
-    """How long the kubelet may go on reporting after the shutdown pod has ended."""
+    """How long the kubelet may keep reporting after the shutdown pod has ended, before that attempt
+    to shut down counts as failed. Keep it well above the 50s that Kubernetes takes to notice a
+    silent kubelet."""
     power_off_settle: Duration = timedelta(minutes=1)
-    """How long Ready must be Unknown before the machine counts as off."""
+    """How long the Node's Ready condition must be Unknown after a shutdown before the machine
+    counts as off."""
     lost_after: Duration = timedelta(minutes=5)
-    """How long a machine in service may be silent before it counts as lost."""
+    """How long the kubelet of a machine in service may be silent before the machine counts as lost.
+    A lost machine is not powered off, and its slot may be woken again."""
     node_object: NodeObject = NodeObject.KEEP
-    """Whether a sleeping machine's Kubernetes Node is kept, parked, or deleted."""
+    """What becomes of a sleeping machine's Kubernetes Node. Keep leaves it in the cluster,
+    cordoned. Delete deletes it once the machine is confirmed off, which loses the labels and taints
+    that were set by hand."""
     schedules: tuple[Schedule, ...] = Field(default=(), max_length=32)
-    """Windows that raise minSize. Of several that are open, the highest counts."""
+    """Recurring windows that raise minSize, such as [{cron: 0 3 * * SUN, duration: 2h, minSize:
+    3}]. If several are open, the highest minSize counts. By default there are none."""
 
     @property
     def provision_time(self) -> timedelta:
+        """The boot time that the operator allows: maxNodeProvisionTime, or else its default."""
         return self.max_node_provision_time or DEFAULT_PROVISION_TIME
 
 
 class ScaleAction(StrEnum):
+    """Whether a group's size last changed by a machine coming up or by one going off."""
+
     UP = "ScaleUp"
     DOWN = "ScaleDown"
 
@@ -82,31 +110,35 @@ class Window(Model):
     """The window of a schedule that is open now."""
 
     min_size: int
-    """Its minSize."""
+    """How many machines the window keeps on."""
     until: Time
-    """When it closes."""
+    """When the window closes."""
 
 
 class GroupStatus(Status):
-    """The pool at a glance."""
+    """A summary of the group's slots."""
 
     slots: int = 0
-    """How many slots name this group."""
+    """How many slots name this group in their `group` label."""
     on: int = 0
-    """How many of their machines are on."""
+    """How many of the group's machines are on."""
     off: int = 0
-    """How many are off."""
+    """How many of the group's machines are off."""
     health: Health = Health.UNKNOWN
-    """unhealthy while any slot is unhealthy or lost; offline while all are asleep."""
+    """The group is unhealthy while any slot is unhealthy or lost, and offline while all its
+    machines are asleep."""
     last_scale_at: Time | None = None
     """When a machine last came up or was confirmed off."""
     last_scale_action: ScaleAction | None = None
-    """Which of the two it was."""
+    """ScaleUp if a machine came up at lastScaleAt, and ScaleDown if one was confirmed off."""
     window: Window | None = None
 
 
 class Group(Object):
-    """A pool of interchangeable slots, which cluster-autoscaler sees as one node group."""
+    """A Group is a set of interchangeable slots, which cluster-autoscaler sees as one node group.
+
+    A slot joins it by having the Group's name in its `group` label.
+    """
 
     resource: ClassVar[Resource] = Resource(keys.API_VERSION, "Group", "groups")
 
@@ -115,7 +147,7 @@ class Group(Object):
 
     @property
     def floor(self) -> int:
-        """minSize, or that of an open window."""
+        """How many machines to keep on now: minSize, or an open window's if that is higher."""
         window = self.status.window if self.status else None
         return max(self.spec.min_size, window.min_size if window else 0)
 

@@ -1,4 +1,7 @@
-"""The janitor's kinds. Their names are NVSentinel's, so that objects made for it work here."""
+"""The janitor's custom resources: RebootNode, TerminateNode and GPUReset.
+
+They have the names that NVIDIA's NVSentinel uses, so that objects written for it work here.
+"""
 
 from enum import StrEnum
 from typing import Annotated, ClassVar, Self
@@ -22,7 +25,7 @@ IMMUTABLE = "is immutable: make another object"
 
 
 class Step(StrEnum):
-    """The types of the conditions."""
+    """The condition types of the janitor's objects."""
 
     SIGNAL_SENT = "SignalSent"
     NODE_READY = "NodeReady"
@@ -38,7 +41,7 @@ class Step(StrEnum):
 
 
 class Cause(StrEnum):
-    """The reasons of the conditions. docs/janitor.md explains each one."""
+    """The reasons in the janitor's conditions. docs/janitor.md explains each one."""
 
     INITIALIZING = "Initializing"
     SUCCEEDED = "Succeeded"
@@ -71,19 +74,24 @@ class Cause(StrEnum):
 
 
 class OperationSpec(Model):
+    """The part of the spec that all three of the janitor's kinds have."""
+
     node_name: ObjectName = Field(json_schema_extra=rules(("self == oldSelf", IMMUTABLE)))
-    """The name of the Kubernetes Node. Immutable."""
+    """The name of the Kubernetes Node to act on, as `kubectl get nodes` shows it. It cannot be
+    changed."""
 
 
 class OperationStatus(Status):
+    """The part of the status that all three of the janitor's kinds have."""
+
     start_time: Time | None = None
     """When the work began. The timeout counts from here."""
     completion_time: Time | None = None
-    """When the work ended, well or not."""
+    """When the work ended, whether it succeeded or failed."""
 
 
 class Operation(Object):
-    """What the three kinds have in common."""
+    """A request to the janitor: the base of RebootNode, TerminateNode and GPUReset."""
 
     spec: OperationSpec
     status: OperationStatus | None = None
@@ -94,10 +102,12 @@ class Operation(Object):
 
     @property
     def title(self) -> str:
+        """The object's kind and name, such as RebootNode/stuck-driver."""
         return f"{self.resource.kind}/{self.name}"
 
     @property
     def state(self) -> OperationStatus:
+        """The object's status, or an empty one if none has been written yet."""
         return self.status or OperationStatus()
 
     @property
@@ -110,22 +120,26 @@ class Operation(Object):
 
 
 class PowerSpec(OperationSpec):
-    """Which machine, and how gently."""
+    """Which machine to shut down, and whether it is drained first."""
 
     force: bool = False
-    """Skips the drain. Exclusions and guards still hold."""
+    """If true, the machine is shut down without a drain. Node exclusions and guards still apply.
+    Default: false."""
 
 
 class PowerStatus(OperationStatus):
     """How far the request has got."""
 
     boot_id: str | None = Field(default=None, alias="bootID")
-    """The boot that the signal is meant for."""
+    """The Node's bootID before the reboot or termination. The request is meant for that boot
+    only."""
 
 
 class PowerOperation(Operation):
+    """A request that shuts a machine down: the base of RebootNode and TerminateNode."""
+
     goal: ClassVar[Step]
-    """The condition that says how it ended."""
+    """The type of the condition that says how the operation ended."""
 
     spec: PowerSpec
     status: PowerStatus | None = None
@@ -136,28 +150,32 @@ class PowerOperation(Operation):
 
 
 class RebootNode(PowerOperation):
-    """A request to drain a machine, power-cycle it and take it back into service."""
+    """A RebootNode asks the janitor to drain a machine, power it off and on, and take it back into
+    service.
+    """
 
     resource: ClassVar[Resource] = Resource(API_VERSION, "RebootNode", "rebootnodes", False)
     goal: ClassVar[Step] = Step.NODE_READY
 
 
 class TerminateNode(PowerOperation):
-    """A request to power a machine off, delete its Node and keep it out of scale-ups."""
+    """A TerminateNode asks the janitor to drain a machine, power it off, delete its Node and keep
+    it out of scale-ups.
+    """
 
     resource: ClassVar[Resource] = Resource(API_VERSION, "TerminateNode", "terminatenodes", False)
     goal: ClassVar[Step] = Step.NODE_TERMINATED
 
 
 class GpuSelector(Model):
-    """Which GPUs. Leave it out for all of them. Immutable."""
+    """Which GPUs to reset. By default all of the node's GPUs are reset. It cannot be changed."""
 
     uuids: tuple[Annotated[str, Field(pattern=GPU_UUID)], ...] = ()
-    """As `nvidia-smi -L` prints them."""
+    """The UUIDs of GPUs to reset, as `nvidia-smi -L` prints them."""
     pci_bus_ids: tuple[Annotated[str, Field(pattern=PCI_BUS_ID)], ...] = Field(
         default=(), alias="pciBusIDs"
     )
-    """Such as 0000:01:00.0."""
+    """The PCI addresses of GPUs to reset, such as 0000:01:00.0."""
 
     @property
     def gpus(self) -> tuple[str, ...]:
@@ -165,17 +183,19 @@ class GpuSelector(Model):
 
 
 class ResetSpec(OperationSpec):
-    """Which GPUs of which node."""
+    """Which GPUs to reset, and on which node."""
 
     selector: GpuSelector | None = None
 
     @property
     def gpus(self) -> tuple[str, ...]:
-        """Empty means every GPU."""
+        """The UUIDs and PCI addresses of the GPUs to reset. An empty tuple means every GPU."""
         return self.selector.gpus if self.selector else ()
 
 
 class ResetPhase(StrEnum):
+    """How far a GPUReset has got, in one word."""
+
     PENDING = "Pending"
     IN_PROGRESS = "InProgress"
     TERMINATING = "Terminating"
@@ -185,14 +205,14 @@ class ResetPhase(StrEnum):
 
 
 class JobRef(Model):
-    """The reset Job."""
+    """The Job that runs the reset."""
 
     api_version: str | None = None
-    """Always batch/v1."""
+    """The Job's API version, which is always batch/v1."""
     kind: str | None = None
-    """Always Job."""
+    """The kind, which is always Job."""
     namespace: str | None = None
-    """The operator's namespace."""
+    """The Job's namespace, which is the operator's."""
     name: str = ""
     """The Job's name."""
     uid: str | None = None
@@ -200,23 +220,27 @@ class JobRef(Model):
 
 
 class ManagedServices(Model):
-    """The operands that were stopped. It is written before they are."""
+    """The GPU Operator's services that are stopped on the node for the reset. This is recorded
+    before they are stopped.
+    """
 
     node_labels: tuple[str, ...] = ()
-    """Their deploy labels, which are restored however the reset ends."""
+    """The node labels that deploy those services. They are restored however the reset ends."""
 
 
 class ResetStatus(OperationStatus):
     """How far the reset has got."""
 
     phase: ResetPhase | None = None
-    """The conditions in one word."""
+    """A summary of the conditions in one word."""
     job_ref: JobRef | None = None
     managed_services: ManagedServices | None = None
 
 
 class GPUReset(Operation):
-    """A request to reset GPUs, with the GPU Operator's operands out of the way."""
+    """A GPUReset asks the janitor to reset a node's GPUs. The GPU Operator's services on the node
+    are stopped meanwhile. Your own pods are not drained, so move them first.
+    """
 
     resource: ClassVar[Resource] = Resource(API_VERSION, "GPUReset", "gpuresets", False)
 

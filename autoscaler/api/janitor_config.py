@@ -1,4 +1,4 @@
-"""`janitor` and `janitorProvider` in --config. docs/janitor.md describes each key."""
+"""The settings under `janitor` and `janitorProvider` in --config. See docs/janitor.md for each."""
 
 import posixpath
 from datetime import timedelta
@@ -13,7 +13,7 @@ from autoscaler.api.scalars import OBJECT_NAME, Duration, LabelKey, LabelValue, 
 GPU_OPERATOR = "gpu-operator"
 
 
-def _clean(path: str) -> str:
+def _check_clean_path(path: str) -> str:
     if not path.startswith("/") or path.startswith("//") or posixpath.normpath(path) != path:
         raise ValueError(
             f"{path!r} is not an absolute, clean path: begin it with /, and leave out "
@@ -22,48 +22,56 @@ def _clean(path: str) -> str:
     return path
 
 
-def _positive(duration: timedelta) -> timedelta:
+def _check_positive(duration: timedelta) -> timedelta:
     if not duration:
         raise ValueError("write a duration above zero, such as 25m")
     return duration
 
 
-def _endpoint(text: str) -> str:
+def _check_endpoint(text: str) -> str:
     host, _, port = text.rpartition(":")
     if text and not (host and "/" not in host and port.isdecimal() and 0 < int(port) < 65536):
         raise ValueError(f"{text!r} is not an address: write HOST:PORT, or leave it empty")
     return text
 
 
-CleanPath = Annotated[str, AfterValidator(_clean)]
-Timeout = Annotated[Duration, AfterValidator(_positive)]
+CleanPath = Annotated[str, AfterValidator(_check_clean_path)]
+Timeout = Annotated[Duration, AfterValidator(_check_positive)]
 Port = Annotated[int, Field(strict=True, ge=1, le=65535)]
 OptionalName = Annotated[str, Field(pattern=f"^$|{OBJECT_NAME}")]
 Labels = dict[LabelKey, LabelValue]
 
 
 class Expression(Section):
+    """One entry of a label selector's matchExpressions."""
+
     key: LabelKey
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
     values: tuple[LabelValue, ...] = ()
 
     @model_validator(mode="after")
-    def _values_suit(self) -> Self:
+    def _values_suit_the_operator(self) -> Self:
         if bool(self.values) != (self.operator in ("In", "NotIn")):
             raise ValueError("In and NotIn need `values`, and Exists and DoesNotExist take none")
         return self
 
 
 class LabelSelector(Section):
+    """A Kubernetes label selector."""
+
     match_labels: Labels = {}
     match_expressions: tuple[Expression, ...] = ()
 
 
 class Nodes(Section):
+    """The selectors of the nodes that the janitor must leave alone."""
+
     exclusions: tuple[LabelSelector, ...] = ()
 
 
 class ProviderTls(Section):
+    """How the janitor verifies an outside provider's certificate."""
+
     enabled: StrictBool = True
     ca_secret_name: OptionalName = "janitor-provider-grpc-cert"
     ca_file: CleanPath = "/csp-provider/ca/ca.crt"
@@ -71,6 +79,8 @@ class ProviderTls(Section):
 
 
 class ProviderAuth(Section):
+    """The ServiceAccount token that the janitor presents to an outside provider."""
+
     enabled: StrictBool = True
     audience: Annotated[str, Field(min_length=1)] = "nvsentinel-csp-provider"
     expiration_seconds: Annotated[int, Field(strict=True, ge=600)] = 3600
@@ -78,6 +88,8 @@ class ProviderAuth(Section):
 
 
 class CspProvider(Section):
+    """How the janitor connects to an outside provider, which reboots and terminates nodes."""
+
     tls: ProviderTls = Field(default_factory=ProviderTls)
     auth: ProviderAuth = Field(default_factory=ProviderAuth)
 
@@ -98,6 +110,8 @@ class Operand(Section):
 
 
 class ManagerSpec(Section):
+    """The DaemonSets to stop for a GPU reset, and how long stopping and restoring them may take."""
+
     namespace: ObjectName
     manager_selector: Labels = {}
     apps: tuple[Operand, ...]
@@ -106,11 +120,13 @@ class ManagerSpec(Section):
 
 
 class ServiceManager(Section):
+    """What runs the services that hold GPUs open: the GPU Operator, nothing, or a custom `spec`."""
+
     name: str = GPU_OPERATOR
     spec: ManagerSpec | None = None
 
     @model_validator(mode="after")
-    def _known(self) -> Self:
+    def _is_built_in_or_described(self) -> Self:
         if self.spec is None and self.name not in ("", GPU_OPERATOR):
             raise ValueError(
                 f"there is no built-in manager {self.name!r}: "
@@ -120,17 +136,23 @@ class ServiceManager(Section):
 
 
 class ResetImage(Section):
+    """The image of the reset Job. By default it is the operator's own."""
+
     repository: Annotated[str, Field(pattern=r"^[^\s@]*$")] = ""
     tag: Annotated[str, Field(pattern=r"^\S*$")] = ""
     image_pull_secrets: tuple[NamedObject, ...] = ()
 
 
 class Resources(Section):
+    """A container's resource requests and limits."""
+
     requests: dict[str, Quantity] = {}
     limits: dict[str, Quantity] = {}
 
 
 class ResetJob(Section):
+    """The settings of the Job that resets GPUs."""
+
     write_sys_log_event: StrictBool = True
     runtime_class_name: OptionalName = "nvidia"
     host_driver_root_path: CleanPath = "/run/nvidia/driver"
@@ -144,22 +166,28 @@ class ResetJob(Section):
 
 
 class Controller(Section):
+    """Whether the janitor serves one kind, and that kind's own timeout."""
+
     enabled: StrictBool = True
     timeout: Timeout | None = None
 
 
 class ResetController(Controller):
+    """The settings for the kind GPUReset."""
+
     service_manager: ServiceManager = Field(default_factory=ServiceManager)
     reset_job: ResetJob = Field(default_factory=ResetJob)
 
 
 class Controllers(Section):
+    """The settings for each of the janitor's three kinds."""
+
     reboot_node: Controller = Field(default_factory=Controller)
     terminate_node: Controller = Field(default_factory=Controller)
     gpu_reset: ResetController = Field(default_factory=ResetController)
 
     def of(self, kind: str) -> tuple[str, Controller]:
-        """A kind's key here, and its settings."""
+        """Return the config key and the settings for a kind, such as RebootNode."""
         return {
             "RebootNode": ("rebootNode", self.reboot_node),
             "TerminateNode": ("terminateNode", self.terminate_node),
@@ -168,27 +196,35 @@ class Controllers(Section):
 
 
 class Behaviour(Section):
+    """The settings under `janitor.config`."""
+
     timeout: Timeout = timedelta(minutes=25)
     manual_mode: StrictBool = False
     http_port: Port = 8081
-    csp_provider_host: Annotated[str, AfterValidator(_endpoint)] = ""
+    csp_provider_host: Annotated[str, AfterValidator(_check_endpoint)] = ""
     csp_provider: CspProvider = Field(default_factory=CspProvider)
     nodes: Nodes = Field(default_factory=Nodes)
     controllers: Controllers = Field(default_factory=Controllers)
 
 
 class Ttl(Section):
+    """Whether completed objects are deleted, and how long after their completion."""
+
     enabled: StrictBool = True
     default_ttl: Duration = Field(default=timedelta(hours=336), alias="defaultTTL")
 
 
 class Webhook(Section):
+    """The port and the certificate of the admission webhook. Only the chart acts on these."""
+
     port: Port = 9443
     cert_issuer: OptionalName = ""
     cert_provider: Literal["", "cert-manager"] = ""
 
 
 class MetricsTls(Section):
+    """The settings for serving the operator's metrics over TLS."""
+
     enabled: StrictBool = False
     cert_dir: CleanPath = "/tmp/k8s-metrics-server/metrics-certs"
     issuer_name: OptionalName = ""
@@ -206,10 +242,14 @@ class MetricsTls(Section):
 
 
 class Metrics(Section):
+    """The settings under `janitor.metrics`."""
+
     tls: MetricsTls = Field(default_factory=MetricsTls)
 
 
 class JanitorSettings(Section):
+    """All settings under `janitor`."""
+
     replica_count: Annotated[int, Field(strict=True, ge=0)] | None = None
     resources: Resources = Field(default_factory=Resources)
     log_level: LogLevel | None = None
@@ -220,7 +260,7 @@ class JanitorSettings(Section):
 
 
 class ProviderServerSettings(Section):
-    """Our slots, served to another janitor."""
+    """The settings of the server that lets another janitor reboot and terminate our slots."""
 
     port: Port = 50052
     cert_dir: CleanPath = "/tls/grpc"
@@ -228,4 +268,5 @@ class ProviderServerSettings(Section):
     service_accounts: Annotated[
         tuple[Annotated[str, Field(pattern=r"^[-a-z0-9]+/[-a-z0-9.]+$")], ...], Field(min_length=1)
     ] = ("nvsentinel/janitor",)
-    """NAMESPACE/NAME. Any pod can get a token for any audience, so that alone proves little."""
+    """The ServiceAccounts that may call, as NAMESPACE/NAME. The audience alone proves little,
+    because any pod can get a token for any audience."""

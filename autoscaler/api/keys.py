@@ -20,12 +20,12 @@ JOB_SLOT = "node"
 JOB_TYPE = "type"
 JOB_CLAIM = f"{DOMAIN}/nodeclaim"
 
-# On a slot's Kubernetes Node: whose it is.
+# On a slot's Kubernetes Node: the slot and the group that it belongs to.
 NODE_GROUP = f"{DOMAIN}/group"
 NODE_SLOT = f"{DOMAIN}/node"
 OWNER = f"{DOMAIN}/slot"
 
-# On a slot's Kubernetes Node: parking.
+# On a slot's Kubernetes Node: the marks and records of a machine that is asleep or shutting down.
 PARKED = f"{DOMAIN}/parked"
 PARKED_BOOT_ID = f"{DOMAIN}/parked-boot-id"
 ASLEEP = f"{DOMAIN}/asleep"
@@ -33,14 +33,15 @@ MARKS = f"{DOMAIN}/marks"
 STOPPING_BOOT_ID = f"{DOMAIN}/stopping-boot-id"
 STOPPING_SINCE = f"{DOMAIN}/stopping-since"
 
-# On a slot's Kubernetes Node: what was done with the slot's declarations.
+# On a slot's Kubernetes Node: which of the slot's declared keys were applied, and which skipped.
 APPLIED_LABELS = f"{DOMAIN}/applied-node-labels"
 APPLIED_ANNOTATIONS = f"{DOMAIN}/applied-node-annotations"
 APPLIED_TAINTS = f"{DOMAIN}/applied-node-taints"
 SKIPPED_KEYS = f"{DOMAIN}/skipped-node-keys"
 SKIPPED_TAINTS = f"{DOMAIN}/skipped-node-taints"
 
-# GPU faults: on a slot, twice on its Node, on the monitor's pods, and on the janitor's requests.
+# GPU faults. The first key is on a slot, the next two are on its Node, the fourth is on the
+# monitor's pods, and the last is on the janitor's objects.
 CLEAR_GPU_FAULTS = f"{DOMAIN}/clear-gpu-faults"
 GPU_CLEARED_AT = f"{DOMAIN}/gpu-cleared-at"
 GPU_RESET = f"{DOMAIN}/gpu-reset"
@@ -53,14 +54,14 @@ CLIENT_CERTIFICATE = f"{DOMAIN}/client-certificate"
 # On a group's template.
 TEMPLATE_OF = f"{DOMAIN}/template-of"
 
-# cluster-autoscaler's.
+# Keys that cluster-autoscaler defines.
 TO_BE_DELETED = "ToBeDeletedByClusterAutoscaler"
 DELETION_CANDIDATE = "DeletionCandidateOfClusterAutoscaler"
 SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 FAKE_NODE_REASON = "k8s.io/cluster-autoscaler/fake-node-reason"
 
-# Kubernetes' own.
+# Keys that Kubernetes defines.
 EXCLUDE_DISRUPTION = "node.kubernetes.io/exclude-disruption"
 NOT_READY = "node.kubernetes.io/not-ready"
 UNREACHABLE = "node.kubernetes.io/unreachable"
@@ -74,12 +75,12 @@ ZONE = "topology.kubernetes.io/zone"
 REGION = "topology.kubernetes.io/region"
 MIRROR_POD = "kubernetes.io/config.mirror"
 
-# kured's, on its DaemonSet.
+# The annotation on kured's DaemonSet that names the node which it is rebooting.
 KURED_LOCK = "weave.works/kured-node-lock"
 
-# NVIDIA's GPU Feature Discovery.
+# Labels that NVIDIA's GPU Feature Discovery writes.
 GPU_PRODUCT = "nvidia.com/gpu.product"
 GPU_MEMORY = "nvidia.com/gpu.memory"
 
-# NVIDIA's device plugin.
+# The resource that NVIDIA's device plugin offers.
 GPU_RESOURCE = "nvidia.com/gpu"

@@ -29,25 +29,29 @@ class _Values(Section):
     @model_validator(mode="before")
     @classmethod
     def _null_is_unset(cls, values: Any) -> Any:
-        """As it is to Helm."""
+        """Drop the keys whose value is null, so that they take their default, as in Helm."""
         if isinstance(values, dict):
             return {key: value for key, value in values.items() if value is not None}
         return values
 
 
 class CountLabels(_Values):
-    """A class that is off needs none."""
+    """The label keys for a class's current and expected count. A disabled class needs none."""
 
     current: LabelKey = ""
     expected: LabelKey = ""
 
 
 class Override(_Values):
+    """A fixed expected count for the nodes with these labels, in place of the learned one."""
+
     match_labels: dict[LabelKey, LabelValue] = {}
     count: Annotated[int, Field(strict=True, ge=0, lt=2**63)]
 
 
 class Source(_Values):
+    """One of several ways to count a class's devices, such as by DRA or by a device plugin."""
+
     name: _Name
     resource_slice_driver: str = ""
     grouping_labels: tuple[LabelKey, ...] = ()
@@ -56,6 +60,8 @@ class Source(_Values):
 
 
 class CountClass(_Values):
+    """A class of devices, such as GPUs, whose count the labeler writes on each Node."""
+
     name: _Name
     enabled: StrictBool = True
     labels: CountLabels = Field(default_factory=CountLabels)
@@ -70,7 +76,8 @@ _CARDS = """
 resourceSlices.map(slice, slice.spec.?devices.orValue([])).flatten()
   .filter(card, card.?attributes.?type.?string.orValue('') == 'gpu')
 """
-# GPU Feature Discovery's label outlives it, and is believed only beside a device plugin's offer.
+# GPU Feature Discovery's label stays after it is uninstalled, so the label counts only while a
+# device plugin offers GPUs.
 _DISCOVERED = """
 node.status.allocatable.exists(name,
   name.matches('^nvidia[.]com/(gpu|gpu[.]shared|mig-.+)$')
@@ -104,11 +111,15 @@ def _default_classes() -> tuple[CountClass, ...]:
 
 
 class DeviceCounts(_Values):
+    """The settings under `labeler.expectedDeviceCounts`."""
+
     enabled: StrictBool = True
     classes: tuple[CountClass, ...] = Field(default_factory=_default_classes)
 
 
 class LabelerSettings(_Values):
+    """All settings under `labeler`."""
+
     log_level: LogLevel | None = None
     qps: Qps | None = None
     burst: Burst | None = None
@@ -125,26 +136,29 @@ class LabelerSettings(_Values):
 
     @property
     def classes(self) -> list[CountClass]:
-        """Those that are on."""
+        """The classes of devices that are enabled."""
         counts = self.expected_device_counts
-        return [found for found in counts.classes if counts.enabled and found.enabled]
+        return [class_ for class_ in counts.classes if counts.enabled and class_.enabled]
 
 
 class Placement(Model):
-    """Where a machine stands in one class of devices."""
+    """How a machine is counted in one class of devices, and which machines it is compared with."""
 
     source: str
-    """The source that counted its devices. Empty in a class without sources."""
+    """The source that counted the machine's devices. It is empty in a class without sources."""
     partition: str
-    """The machines with this key learn their expected count from each other."""
+    """Machines with the same partition learn their expected count from each other."""
 
 
 class LabelerRecord(Model):
-    """What the labeler knows of the machine. It outlasts the Node and its ResourceSlices."""
+    """What the labeler knows of the machine. The record stays after the Node and its ResourceSlices
+    are gone.
+    """
 
     node_uid: str
-    """The Node that this was taken from. Another Node of the machine is given these labels."""
+    """The uid of the Node that this was taken from. If the machine registers a new Node, that Node
+    is given these labels."""
     labels: dict[str, str] = {}
-    """The labeler's labels."""
+    """The labels that the labeler keeps on the Node."""
     classes: dict[str, Placement] = {}
-    """By the name of the class of devices."""
+    """How the machine is counted in each class of devices, by the name of the class."""

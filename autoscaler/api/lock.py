@@ -1,4 +1,4 @@
-"""The Lease that gives a node to one janitor operation. It does not expire."""
+"""The Lease that reserves a node for one janitor operation. It does not expire."""
 
 from typing import ClassVar
 
@@ -11,10 +11,14 @@ NODE = f"{keys.DOMAIN}/locked-node"
 
 
 class LockSpec(Model):
+    """The one field of a Lease's spec that a lock uses."""
+
     holder_identity: str = ""
 
 
 class Lock(Object):
+    """A Lease that keeps other janitor operations off a node while its holder works there."""
+
     resource: ClassVar[Resource] = Resource("coordination.k8s.io/v1", "Lease", "leases")
 
     spec: LockSpec = LockSpec()
@@ -25,7 +29,7 @@ class Lock(Object):
 
     @property
     def holder(self) -> str:
-        """Such as GPUReset/xid-79."""
+        """The kind and name of the operation that holds the lock, such as GPUReset/xid-79."""
         return self.spec.holder_identity
 
     def is_held_by(self, operation: Object) -> bool:

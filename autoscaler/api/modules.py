@@ -1,4 +1,4 @@
-"""`global` in --config: which modules are on, and the settings that they share."""
+"""The settings under `global` in --config: which modules are on, and what they share."""
 
 from enum import StrEnum
 from typing import Annotated, Literal
@@ -15,16 +15,20 @@ Burst = Annotated[int, Field(strict=True, ge=0)]
 
 
 class Section(Model):
-    """A part of --config. Unlike in an object, an unknown key is an error."""
+    """A part of --config. An unknown key is an error here, whereas an object ignores it."""
 
     model_config = ConfigDict(extra="forbid", validate_by_name=False)
 
 
 class Switch(Section):
+    """A section that only turns a module on or off."""
+
     enabled: StrictBool = False
 
 
 class DcgmMode(StrEnum):
+    """How the GPU monitor reads the GPUs: through DCGM in one of three places, or through NVML."""
+
     OPERATOR_SERVICE = "operator-service"
     EXTERNAL_HOSTENGINE = "external-hostengine"
     EMBEDDED = "embedded-mode"
@@ -40,6 +44,8 @@ _Host = Annotated[str, Field(pattern=r"^[-A-Za-z0-9_.:]+$")]
 
 
 class Endpoint(Section):
+    """The host and port of a DCGM host engine."""
+
     endpoint: _Host = "localhost"
     port: Annotated[int, Field(ge=1, le=65535, strict=True)] = 5555
 
@@ -49,14 +55,20 @@ class Endpoint(Section):
 
 
 class ServiceEndpoint(Endpoint):
+    """The address of the GPU Operator's DCGM Service."""
+
     endpoint: _Host = "nvidia-dcgm.gpu-operator.svc"
 
 
 class LoopbackEndpoint(Endpoint):
+    """The address of a DCGM host engine that runs inside the monitor."""
+
     endpoint: Literal["localhost", "127.0.0.1", "::1"] = "localhost"
 
 
 class Dcgm(Section):
+    """The settings under `global.dcgm`: where NVIDIA's Data Center GPU Manager (DCGM) runs."""
+
     mode: DcgmMode = DcgmMode.OPERATOR_SERVICE
     enabled: StrictBool = True
     """Whether the GPU Operator's DCGM service exists."""
@@ -66,6 +78,7 @@ class Dcgm(Section):
 
     @property
     def address(self) -> Endpoint:
+        """The endpoint that the chosen mode connects to."""
         remote = self.service if self.has_pods else self.external_hostengine
         return self.embedded if self.mode is DcgmMode.EMBEDDED else remote
 
@@ -76,6 +89,8 @@ class Dcgm(Section):
 
 
 class Global(Section):
+    """All settings under `global`."""
+
     labeler: Switch = Field(default_factory=Switch)
     janitor: Switch = Field(default_factory=Switch)
     janitor_provider: Switch = Field(default_factory=Switch)
@@ -85,4 +100,4 @@ class Global(Section):
     qps: Qps = DEFAULT_QPS
     burst: Burst = DEFAULT_BURST
     log_level: LogLevel | None = None
-    """Unset, a module logs as the rest of the process does."""
+    """The modules' log level. By default they log at the level of the rest of the process."""

@@ -10,17 +10,23 @@ from autoscaler.api.meta import Model, Object, Resource, Trimmed
 
 
 class DaemonSet(Trimmed):
+    """A DaemonSet's metadata, with no annotation but kured's lock."""
+
     resource: ClassVar[Resource] = Resource("apps/v1", "DaemonSet", "daemonsets")
     kept: ClassVar = (keys.KURED_LOCK,)
 
 
 class LonghornReplica(Object):
+    """A replica of a Longhorn volume, and the node that stores it."""
+
     resource: ClassVar[Resource] = Resource("longhorn.io/v1beta2", "Replica", "replicas")
 
     node: str = Field(default="", validation_alias=AliasPath("spec", "nodeID"))
 
 
 class LonghornVolume(Object):
+    """A Longhorn volume, and the node that it is attached to or is being attached to."""
+
     resource: ClassVar[Resource] = Resource("longhorn.io/v1beta2", "Volume", "volumes")
 
     wanted_on: str = Field(default="", validation_alias=AliasPath("spec", "nodeID"))
@@ -47,7 +53,10 @@ class Definition(Trimmed):
 
     @property
     def served_version(self) -> str | None:
-        """The stored version if possible, as reading it needs no conversion webhook."""
+        """The version in which to read the kind, or None if the CRD is not served yet.
+
+        The stored version is preferred, because reading it needs no conversion webhook.
+        """
         if not any(
             c["type"] == "Established" and c["status"] == "True" for c in self.conditions or ()
         ):

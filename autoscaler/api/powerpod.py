@@ -1,4 +1,4 @@
-"""The pod that switches a machine on or off, as a slot declares it."""
+"""The models of a slot's startupPodSpec and shutdownPodSpec: a subset of a pod's fields."""
 
 from typing import Annotated, Literal
 
@@ -14,48 +14,51 @@ class NamedObject(Model):
     """An object in the operator's namespace."""
 
     name: ObjectName
-    """Its name."""
+    """The object's name."""
 
 
 class EnvSource(NamedObject):
     """A Secret or ConfigMap in the operator's namespace."""
 
     optional: bool | None = None
-    """Start the pod even if it is missing."""
+    """If true, the pod starts even if the object is missing. Default: false."""
 
 
 class KeySelector(EnvSource):
     """One key of a Secret or ConfigMap."""
 
     key: Text
-    """The key."""
+    """The key whose value is used, such as password."""
 
 
 class FieldSelector(Model):
     """A field of the pod itself."""
 
     field_path: Text
-    """The field, such as spec.nodeName."""
+    """The path of the field, such as spec.nodeName."""
     api_version: str | None = None
-    """The version that the path is written for."""
+    """The API version that the path is written for. Default: v1."""
 
 
 class ResourceFieldSelector(Model):
     """A request or limit of the container."""
 
     resource: Text
-    """Which one, such as limits.memory."""
+    """The request or limit to read, such as limits.memory."""
     container_name: str | None = None
-    """The container, which is named power."""
+    """The container to read it from. The pod's only container is named power, and is the
+    default."""
     divisor: Quantity | None = None
-    """The unit of the value."""
+    """The unit in which the value is given, such as 1Mi. Default: 1."""
 
 
 class EnvVarSource(Model):
     """Where the kubelet finds a variable's value."""
 
     secret_key_ref: KeySelector | None = None
+    """Takes the value from one key of a Secret in the operator's namespace."""
     config_map_key_ref: KeySelector | None = None
+    """Takes the value from one key of a ConfigMap in the operator's namespace."""
     field_ref: FieldSelector | None = None
     resource_field_ref: ResourceFieldSelector | None = None
 
@@ -64,9 +67,10 @@ class EnvVar(Model):
     """An environment variable."""
 
     name: Text
-    """Its name."""
+    """The variable's name."""
     value: str | None = None
-    """Its value. Keep passwords in a Secret, and use valueFrom."""
+    """The variable's value, which is empty by default. For a password, use valueFrom with a
+    Secret."""
     value_from: EnvVarSource | None = None
 
 
@@ -74,59 +78,64 @@ class EnvFrom(Model):
     """A Secret or ConfigMap whose keys all become variables."""
 
     prefix: str | None = None
-    """Put before each name."""
+    """Text to put before each variable's name, such as BMC_. By default there is none."""
     secret_ref: EnvSource | None = None
+    """A Secret in the operator's namespace whose keys become variables."""
     config_map_ref: EnvSource | None = None
+    """A ConfigMap in the operator's namespace whose keys become variables."""
 
 
 class Resources(Model):
-    """What the container needs."""
+    """The CPU and memory that the container requests and is limited to."""
 
     requests: dict[str, Quantity] | None = None
-    """What the scheduler sets aside."""
+    """The resources that the scheduler reserves for the container, such as {cpu: 10m}. By default
+    there are none."""
     limits: dict[str, Quantity] | None = None
-    """What the container may use at most."""
+    """The most that the container may use, such as {memory: 64Mi}. By default there is no limit."""
 
 
 class KeyToPath(Model):
     """A key and the file that it becomes."""
 
     key: Text
-    """The key."""
+    """The key in the Secret or ConfigMap."""
     path: Text
-    """The file, relative to the mount."""
+    """The path of the file, relative to where the volume is mounted."""
     mode: Count | None = None
-    """The file's permission bits."""
+    """The file's permission bits, such as 0400. The default is the volume's defaultMode."""
 
 
 class _Files(Model):
     items: tuple[KeyToPath, ...] | None = None
-    """Mount only these keys."""
+    """Mounts only these keys. By default every key becomes a file."""
     default_mode: Count | None = None
-    """The files' permission bits."""
+    """The files' permission bits, such as 0400. Default: 0644."""
     optional: bool | None = None
-    """Start the pod even if the source is missing."""
+    """If true, the pod starts even if the Secret or ConfigMap is missing. Default: false."""
 
 
 class SecretVolume(_Files):
-    """A Secret, as in any pod."""
+    """A volume with the keys of a Secret, written as in any pod."""
 
     secret_name: ObjectName
-    """The Secret."""
+    """The name of a Secret in the operator's namespace."""
 
 
 class ConfigMapVolume(_Files):
-    """A ConfigMap, as in any pod."""
+    """A volume with the keys of a ConfigMap, written as in any pod."""
 
     name: ObjectName
-    """The ConfigMap."""
+    """The name of a ConfigMap in the operator's namespace."""
 
 
 ONE_VOLUME_SOURCE = "name exactly one of secretName, configMapName, secret and configMap"
 
 
 class Volume(Model):
-    """A Secret or ConfigMap for the pod, in the short form or as in any pod."""
+    """A Secret or ConfigMap to mount. Write it as in any pod, or in the short form {name: key,
+    secretName: ssh-key, mountPath: /key}.
+    """
 
     model_config = ConfigDict(
         json_schema_extra=rules(
@@ -139,13 +148,13 @@ class Volume(Model):
     )
 
     name: VolumeName
-    """The volume's name."""
+    """The volume's name, by which volumeMounts refers to it."""
     mount_path: Text | None = None
-    """Mount it here, with no entry in volumeMounts."""
+    """Where to mount the volume, such as /key. Without this, it needs an entry in volumeMounts."""
     secret_name: ObjectName | None = None
-    """Short for secret.secretName."""
+    """The name of a Secret to mount. This is short for secret.secretName."""
     config_map_name: ObjectName | None = None
-    """Short for configMap.name."""
+    """The name of a ConfigMap to mount. This is short for configMap.name."""
     secret: SecretVolume | None = None
     config_map: ConfigMapVolume | None = None
 
@@ -154,118 +163,127 @@ class VolumeMount(Model):
     """Where a volume appears in the container."""
 
     name: VolumeName
-    """The volume."""
+    """The name of an entry in volumes."""
     mount_path: Text
-    """The path."""
+    """The path in the container at which the volume is mounted."""
     sub_path: str | None = None
-    """Mount only this file of the volume."""
+    """Mounts only this file of the volume. By default the whole volume is mounted."""
     read_only: bool | None = None
-    """Mount it read-only."""
+    """If true, the mount is read-only, as Secrets and ConfigMaps are in any case."""
 
 
 class PodToleration(Model):
     """A taint that the pod tolerates."""
 
     key: str | None = None
-    """The taint's key. Empty, with Exists, matches all."""
+    """The key of the taint. An empty key with the operator Exists matches every taint."""
     operator: Literal["Exists", "Equal"] | None = None
-    """How the value is compared."""
+    """Equal matches a taint with this value, and Exists a taint with any value. Default: Equal."""
     value: str | None = None
-    """The taint's value."""
+    """The value that the taint must have, with the operator Equal. By default it is empty."""
     effect: Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
-    """The taint's effect. Empty matches all."""
+    """The effect of the taint. By default every effect matches."""
     toleration_seconds: int | None = None
-    """How long a NoExecute taint is tolerated."""
+    """How many seconds a NoExecute taint is tolerated. By default there is no limit."""
 
 
 class Capabilities(Model):
-    """Linux capabilities."""
+    """Changes to the Linux capabilities that the container runtime grants by default."""
 
     add: tuple[str, ...] | None = None
-    """Granted."""
+    """The capabilities to grant, such as [NET_RAW]."""
     drop: tuple[str, ...] | None = None
-    """Taken away."""
+    """The capabilities to take away, such as [ALL]."""
 
 
 class Profile(Model):
     """A seccomp or AppArmor profile."""
 
     type: Literal["RuntimeDefault", "Localhost", "Unconfined"]
-    """Where it comes from."""
+    """Which profile applies: the container runtime's, a file on the node, or none."""
     localhost_profile: str | None = None
-    """The profile on the node, with Localhost."""
+    """The name of the profile on the node. Set it only with the type Localhost."""
 
 
 class SELinuxOptions(Model):
-    """An SELinux context."""
+    """The container's SELinux context. By default the container runtime assigns one."""
 
     user: str | None = None
-    """Its user."""
+    """The SELinux user label."""
     role: str | None = None
-    """Its role."""
+    """The SELinux role label."""
     type: str | None = None
-    """Its type."""
+    """The SELinux type label."""
     level: str | None = None
-    """Its level."""
+    """The SELinux level label."""
 
 
 class SecurityContext(Model):
     """The container's security context, and the pod's fsGroup and supplementalGroups."""
 
     run_as_user: Count | None = None
-    """The user id."""
+    """The user id that the command runs as. The default is the image's."""
     run_as_group: Count | None = None
-    """The group id."""
+    """The group id that the command runs as. The default is the container runtime's."""
     run_as_non_root: bool | None = None
-    """Refuse to start as root."""
+    """If true, the container does not start if it would run as root. Default: false."""
     privileged: bool | None = None
-    """Run with all of the host's privileges."""
+    """If true, the container has all of the host's privileges. Default: false."""
     allow_privilege_escalation: bool | None = None
-    """Let a process gain more privileges than its parent."""
+    """If false, no process can gain more privileges than its parent, as sudo does. Default:
+    true."""
     read_only_root_filesystem: bool | None = None
-    """Mount the image read-only."""
+    """If true, the container's root filesystem is read-only. Default: false."""
     capabilities: Capabilities | None = None
     seccomp_profile: Profile | None = None
+    """The container's seccomp profile, such as {type: RuntimeDefault}."""
     app_armor_profile: Profile | None = None
+    """The container's AppArmor profile, such as {type: RuntimeDefault}."""
     se_linux_options: SELinuxOptions | None = None
     fs_group: Count | None = None
-    """The group that owns the mounted files."""
+    """The group id that owns the mounted files. By default root owns them."""
     supplemental_groups: tuple[Count, ...] | None = None
-    """More groups for the process."""
+    """Further group ids for the command's process. By default there are none."""
 
 
 class PowerPodSpec(Model):
-    """A pod with one container, run once as a Job, on any node but the one that it switches."""
+    """A pod with one container. It runs once as a Job, on any node but the one that it switches."""
 
     image: Text
-    """The container's image."""
+    """The container's image, such as curlimages/curl."""
     command: tuple[str, ...] | None = None
-    """Replaces the image's entrypoint."""
+    """The command to run, such as [curl, --fail, http://nas:8000/poweroff]. No shell reads it. The
+    default is the image's entrypoint."""
     args: tuple[str, ...] | None = None
-    """The command's arguments. $(NAME) stands for an environment variable."""
+    """The command's arguments, in which $(NAME) stands for an environment variable. Without command
+    and args, those of the image apply."""
     env: tuple[EnvVar, ...] | None = None
-    """Environment variables."""
+    """Environment variables for the container, written as in any pod."""
     env_from: tuple[EnvFrom, ...] | None = None
-    """Secrets and ConfigMaps to take variables from."""
+    """Secrets and ConfigMaps whose keys all become environment variables."""
     resources: Resources | None = None
     volumes: tuple[Volume, ...] = Field(default=(), max_length=64)
-    """Secrets and ConfigMaps to mount."""
+    """The Secrets and ConfigMaps to mount. By default there are none."""
     volume_mounts: tuple[VolumeMount, ...] = ()
-    """Where volumes that have no mountPath of their own appear."""
+    """Where to mount the volumes that have no mountPath of their own."""
     service_account: Annotated[str, Field(pattern=f"^$|{OBJECT_NAME}")] | None = None
-    """The pod's account. Without one it gets no API token."""
+    """The name of the ServiceAccount that the pod runs as. By default the pod gets no token for the
+    Kubernetes API."""
     priority_class_name: str | None = None
-    """The pod's PriorityClass."""
+    """The name of the pod's PriorityClass. By default the cluster's default priority applies."""
     host_network: bool | None = None
-    """Use the node's network, as Wake-on-LAN must."""
+    """If true, the pod uses its node's network, which a Wake-on-LAN broadcast needs. Default:
+    false."""
     node_selector: dict[str, LabelValue] | None = None
-    """Run only on nodes with these labels."""
+    """Runs the pod only on nodes with these labels, such as those that can reach the machine's BMC.
+    By default any other node that is awake may run it."""
     tolerations: tuple[PodToleration, ...] = ()
-    """Tolerated beside the control plane's taints."""
+    """Further taints that the pod tolerates. It always tolerates those of the control plane."""
     security_context: SecurityContext | None = None
     image_pull_secrets: tuple[NamedObject, ...] | None = None
-    """Credentials for the image's registry."""
+    """The Secrets with credentials for the image's registry, such as [{name: registry}]."""
     image_pull_policy: Literal["Always", "IfNotPresent", "Never"] | None = None
-    """When the image is pulled."""
+    """When the image is pulled. The default is Always for the tag latest or no tag, and otherwise
+    IfNotPresent."""
     ttl_seconds_after_finished: Count = 600
-    """How long the finished Job and its log are kept."""
+    """How many seconds the finished Job and its log are kept."""

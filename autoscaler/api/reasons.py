@@ -1,10 +1,10 @@
-"""The words that `kubectl describe` shows. docs/events.md explains each one."""
+"""The condition types and reasons that `kubectl describe` shows. docs/events.md explains each."""
 
 from enum import StrEnum
 
 
 class ConditionType(StrEnum):
-    """`Ready` is always there. The others are there only while they are true."""
+    """The types of conditions. `Ready` is always present, and the others only while true."""
 
     READY = "Ready"
     HELD = "Held"
@@ -24,9 +24,9 @@ class ConditionType(StrEnum):
 
 
 class Reason(StrEnum):
-    """Why a condition is as it is."""
+    """The reasons in the conditions of slots, Groups and claims, and in a claim's status."""
 
-    # Settled.
+    # Nothing is in progress.
     ASLEEP = "Asleep"
     IN_SERVICE = "InService"
     AVAILABLE = "Available"
@@ -43,7 +43,7 @@ class Reason(StrEnum):
     POWER_POD_RUNNING = "PowerPodRunning"
     WAITING_FOR_BUTTON = "WaitingForButton"
 
-    # Booting, and the gate.
+    # Booting, and the readiness gate.
     WAITING_FOR_KUBELET = "WaitingForKubelet"
     DECLARED_NODE_LABELS_UNWRITTEN = "DeclaredNodeLabelsUnwritten"
     NODE_NOT_READY = "NodeNotReady"
@@ -51,7 +51,7 @@ class Reason(StrEnum):
     DEVICES_MISSING = "DevicesMissing"
     DEVICE_POOLS_INCOMPLETE = "DevicePoolsIncomplete"
 
-    # In service, and going down.
+    # In service, and releasing.
     KUBELET_SILENT = "KubeletSilent"
     DRAINING = "Draining"
     WAITING_FOR_POWER_OFF = "WaitingForPowerOff"
@@ -103,7 +103,7 @@ BOOT_FAILURES = (Reason.STARTUP_FAILED, Reason.BOOT_TIMEOUT)
 
 
 class EventReason(StrEnum):
-    """What an Event reports."""
+    """The reasons of the Events that the operator emits."""
 
     CLAIM_CREATED = "ClaimCreated"
     CLAIM_BOOTING = "ClaimBooting"

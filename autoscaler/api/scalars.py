@@ -1,7 +1,7 @@
-"""Times, durations, quantities, rates and thresholds, as people write them in manifests.
+"""The types of times, durations, quantities, rates and thresholds, as people write them.
 
-Each type's parser and its CRD schema share one pattern, so that we can read whatever the API
-server has admitted.
+Each type's parser and its CRD schema share one pattern, so that we can read whatever the API server
+has admitted.
 """
 
 import math
@@ -29,7 +29,7 @@ _RATE = rf"^{_DECIMAL}$"
 _THRESHOLD = r"^(100(\.0*)?|[0-9]{1,2}(\.[0-9]*)?|\.[0-9]+)%?$"
 
 _SECONDS = {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-# Stands for "never", and still fits the 64-bit nanoseconds of cluster-autoscaler.
+# The longest duration stands for "never", and still fits cluster-autoscaler's 64-bit nanoseconds.
 _LONGEST = timedelta(days=100 * 365)
 _MAX_LENGTH = 40
 _MULTIPLIERS = {
@@ -38,12 +38,27 @@ _MULTIPLIERS = {
 }
 
 
+class ScalarError(ValueError):
+    """A value cannot be parsed. The problem and its remedy are kept apart for reports."""
+
+    def __init__(self, problem: str, remedy: str) -> None:
+        super().__init__(problem, remedy)
+        self.problem = problem
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        return f"{self.problem}: {self.remedy}"
+
+
 def _is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
 
 
 def _as_text(value: Any, pattern: str) -> str | None:
-    """Spell a bare number out, so that quoted and unquoted forms take one path."""
+    """Return a number that is not negative, or a string that fits the pattern, as text.
+
+    Anything else gives None. Quoted and unquoted values are thus parsed by the same code.
+    """
     if _is_number(value):
         return format(Decimal(str(value)), "f") if value >= 0 else None
     if isinstance(value, str) and len(value) <= _MAX_LENGTH and re.fullmatch(pattern, value):
@@ -52,8 +67,8 @@ def _as_text(value: Any, pattern: str) -> str | None:
 
 
 def _number_or_string(pattern: str, **bounds: int) -> WithJsonSchema:
-    # A CRD has no union of number and string, only "no type". The contradictory size limits
-    # bind objects and lists alone, and so shut them out.
+    # A CRD cannot say "a number or a string", so the schema names no type. The contradictory size
+    # limits apply only to objects and lists, so that neither can ever be valid.
     return WithJsonSchema(
         {
             "x-kubernetes-preserve-unknown-fields": True,
@@ -71,68 +86,76 @@ def _number_or_string(pattern: str, **bounds: int) -> WithJsonSchema:
 
 
 def _computable(moment: datetime) -> datetime:
-    """The year 9999 means "for ever", and leaves no room for a time zone or an added duration."""
+    """Clamp a time to the years 1000 to 9000, so that arithmetic on it cannot overflow.
+
+    People write the year 9999 for "for ever", which leaves no room for a time zone or a duration.
+    """
     return min(max(moment, datetime(1000, 1, 1, tzinfo=UTC)), datetime(9000, 1, 1, tzinfo=UTC))
 
 
 def format_time(moment: datetime) -> str:
+    """Format a time as Kubernetes does: in UTC, to the second."""
     return moment.astimezone(UTC).replace(microsecond=0, tzinfo=None).isoformat() + "Z"
 
 
 def format_micro_time(moment: datetime) -> str:
-    """As a Lease wants it."""
+    """Format a time in UTC with microseconds, which a Lease requires."""
     return moment.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
 def parse_duration(value: object) -> timedelta:
+    """Parse a duration in Go's notation, such as 1h30m, or raise ScalarError."""
     if isinstance(value, timedelta):
         return value
     if not isinstance(value, str) or _as_text(value, _DURATION) is None:
-        raise ValueError(
-            f"{value!r} is not a duration: write a number with the unit s, m or h, "
-            "such as 90s, 10m, 1h30m or 24h"
+        raise ScalarError(
+            f"{value!r} is not a duration",
+            "write a number with the unit s, m or h, such as 90s, 10m, 1h30m or 24h",
         )
     seconds = sum(float(n) * _SECONDS[unit] for n, unit in re.findall(_DURATION_PART, value))
     return timedelta(seconds=min(seconds, _LONGEST.total_seconds()))
 
 
 def format_duration(duration: timedelta) -> str:
+    """Format a duration in Go's notation, rounded up to whole seconds."""
     minutes, seconds = divmod(math.ceil(duration.total_seconds()), 60)
     parts = zip((*divmod(minutes, 60), seconds), "hms", strict=True)
     return "".join(f"{count}{unit}" for count, unit in parts if count) or "0s"
 
 
 def parse_quantity(value: object) -> str:
+    """Return a Kubernetes quantity, such as 16Gi, as text, or raise ScalarError."""
     if (text := _as_text(value, _QUANTITY)) is not None:
         return text
     forms = "1950m, 4, 16G or 16Gi"
     if typo := re.fullmatch(r"([0-9.]+) ?([KMGTPE])i?B?", str(value), re.IGNORECASE):
         count, unit = typo[1], typo[2].upper()
         forms = f"{count}{unit.replace('K', 'k')} or {count}{unit}i"
-    raise ValueError(f"{value!r} is not a quantity: write it like {forms}")
+    raise ScalarError(f"{value!r} is not a quantity", f"write it like {forms}")
 
 
 @lru_cache(maxsize=1024)
 def amount(quantity: str) -> Decimal:
-    """The value of a valid quantity."""
+    """Return the number that a valid quantity stands for, such as 0.5 for 500m."""
     number = quantity.rstrip("inumkKMGTPE")
     return Decimal(number) * _MULTIPLIERS.get(quantity[len(number) :], 1)
 
 
 def parse_rate(value: object) -> float:
+    """Parse a price or a wattage, which may not be negative, or raise ScalarError."""
     if (text := _as_text(value, _RATE)) is None:
-        raise ValueError(
-            f"{value!r} is not a rate: write a plain number with a decimal point "
-            "and no currency, such as 0.04"
+        raise ScalarError(
+            f"{value!r} is not a rate",
+            "write a plain number with a decimal point and no currency, such as 0.04",
         )
     return float(text)
 
 
 def parse_threshold(value: object) -> float:
-    """A share between 0 and 1. A number above 1 can only be a percentage."""
+    """Parse a share between 0 and 1, or raise ScalarError. A number above 1 is a percentage."""
     text = _as_text(value, _THRESHOLD)
     if text is None or (number := Decimal(text.removesuffix("%"))) > 100:
-        raise ValueError(f"{value!r} is not a threshold: write a share such as 0.7, or 70%")
+        raise ScalarError(f"{value!r} is not a threshold", "write a share such as 0.7, or 70%")
     return float(number / 100 if text.endswith("%") or number > 1 else number)
 
 

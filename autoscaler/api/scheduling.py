@@ -1,4 +1,7 @@
-"""What the scheduler looks at in a pod and in its volumes. Only Pending pods are held like this."""
+"""The fields of a pod and its volumes that decide where it can be scheduled.
+
+Only Pending pods are cached in this much detail.
+"""
 
 from typing import ClassVar
 
@@ -9,63 +12,91 @@ from autoscaler.api.meta import Model, Object, Resource
 
 
 class Requirement(Model):
+    """One expression of a node selector term, such as `disk In [ssd]`."""
+
     key: str
     operator: str
     values: tuple[str, ...] = ()
 
 
 class Term(Model):
+    """A node selector term. A node must meet all of its requirements."""
+
     match_expressions: tuple[Requirement, ...] = ()
     match_fields: tuple[Requirement, ...] = ()
 
 
 class NodeSelector(Model):
+    """A list of terms, of which a node must match at least one."""
+
     node_selector_terms: tuple[Term, ...] = ()
 
 
 class NodeAffinity(Model):
+    """The required part of a pod's node affinity. Preferences are left out."""
+
     required: NodeSelector | None = Field(
         default=None, alias="requiredDuringSchedulingIgnoredDuringExecution"
     )
 
 
 class Affinity(Model):
+    """A pod's affinity to nodes. Its affinity to other pods is left out."""
+
     node_affinity: NodeAffinity = NodeAffinity()
 
 
 class Resources(Model):
+    """The resource requests of a container or of a whole pod."""
+
     requests: dict[str, str] = {}
 
 
 class Container(Model):
+    """A container's requests, and its restart policy, which marks an init container as a
+    sidecar.
+    """
+
     resources: Resources = Resources()
     restart_policy: str = ""
 
 
 class VolumeClaimSource(Model):
+    """The PersistentVolumeClaim that a pod's volume names."""
+
     claim_name: str
 
 
 class Volume(Model):
+    """A pod's volume, with its source if that is a PersistentVolumeClaim or an ephemeral one."""
+
     name: str
     persistent_volume_claim: VolumeClaimSource | None = None
     ephemeral: Model | None = None
 
 
 class Gate(Model):
+    """A scheduling gate, which keeps the scheduler from considering its pod."""
+
     name: str
 
 
 class PodClaim(Model):
+    """An entry of a pod's resourceClaims, or of its resourceClaimStatuses."""
+
     name: str
     resource_claim_name: str | None = None
 
 
 class PendingPodStatus(PodStatus):
+    """A pod's status, with the ResourceClaims that were created for it from templates."""
+
     resource_claim_statuses: tuple[PodClaim, ...] = ()
 
 
 class PendingPodSpec(PodSpec):
+    """A pod's spec, with all that decides whether it fits a node."""
+
     resource_claims: tuple[PodClaim, ...] = ()
     affinity: Affinity = Affinity()
     containers: tuple[Container, ...] = ()
@@ -77,6 +108,8 @@ class PendingPodSpec(PodSpec):
 
 
 class PendingPod(Pod):
+    """A pod that waits to be scheduled."""
+
     spec: PendingPodSpec = PendingPodSpec()
     status: PendingPodStatus = PendingPodStatus()
 
@@ -86,18 +119,22 @@ class PendingPod(Pod):
 
     @property
     def device_claims(self) -> dict[str, str | None]:
-        """Each entry's ResourceClaim, with its namespace. None until a template's is made."""
+        """The ResourceClaim of each entry in resourceClaims, as namespace/name.
+
+        The value is None while the claim has yet to be created from its template.
+        """
         names = {claim.name: claim.resource_claim_name for claim in self.spec.resource_claims}
-        for made in self.status.resource_claim_statuses:
-            names[made.name] = made.resource_claim_name
-            if made.resource_claim_name is None:
-                del names[made.name]  # none was needed
+        for generated in self.status.resource_claim_statuses:
+            names[generated.name] = generated.resource_claim_name
+            if generated.resource_claim_name is None:
+                del names[generated.name]  # Kubernetes decided that this entry needs no claim.
         return {
             entry: name and f"{self.metadata.namespace}/{name}" for entry, name in names.items()
         }
 
     @property
     def volume_claims(self) -> list[str]:
+        """The names of the pod's PersistentVolumeClaims, including those of ephemeral volumes."""
         return [
             source.claim_name if source else f"{self.name}-{volume.name}"
             for volume in self.spec.volumes
@@ -106,24 +143,34 @@ class PendingPod(Pod):
 
 
 class VolumeClaimSpec(Model):
+    """The name of the PersistentVolume that a claim is bound to, if any."""
+
     volume_name: str = ""
 
 
 class VolumeClaim(Object):
+    """A PersistentVolumeClaim, which leads from a pod to its PersistentVolume."""
+
     resource: ClassVar[Resource] = Resource("v1", "PersistentVolumeClaim", "persistentvolumeclaims")
 
     spec: VolumeClaimSpec
 
 
 class VolumeAffinity(Model):
+    """The nodes from which a PersistentVolume can be used."""
+
     required: NodeSelector | None = None
 
 
 class PersistentVolumeSpec(Model):
+    """The one field of a PersistentVolume's spec that bears on scheduling."""
+
     node_affinity: VolumeAffinity = VolumeAffinity()
 
 
 class PersistentVolume(Object):
+    """A PersistentVolume, which may tie the pods that use it to certain nodes."""
+
     resource: ClassVar[Resource] = Resource(
         "v1", "PersistentVolume", "persistentvolumes", namespaced=False
     )

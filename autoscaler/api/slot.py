@@ -1,4 +1,4 @@
-"""The Node kind: a slot for one physical machine."""
+"""The custom resource of kind Node, which stands for one physical machine and is called a slot."""
 
 from enum import StrEnum
 from typing import ClassVar, Literal
@@ -21,36 +21,41 @@ Effect = Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
 
 
 class Pricing(Model):
-    """What the machine costs, in any one currency. The cheapest free slot is woken first."""
+    """What the machine costs to run. Use any currency, but the same one for every slot. Of a
+    group's free slots, the cheapest is woken first.
+    """
 
     hourly_rate: Rate
-    """The cost of an hour switched on, such as 0.04."""
+    """The cost of running the machine for one hour, such as 0.04. It ranks the slots for waking and
+    gives the money saved by sleep."""
     pod_rate: Rate
-    """The worth of one pod for an hour, for cluster-autoscaler's price expander."""
+    """The cost of running one pod for one hour, such as 0.001. Only cluster-autoscaler's price
+    expander uses it, and is given the lowest podRate of all slots."""
     watts: Rate | None = None
-    """The machine's typical draw. Among equally priced slots the lowest is woken first."""
+    """The machine's typical power draw, such as 45. Among equally priced slots the lowest is woken
+    first. Without it, no energy savings are counted."""
 
 
 class NodeTaint(Model):
     """A taint on the machine's Kubernetes Node."""
 
     key: LabelKey
-    """The taint's key."""
+    """The taint's key, such as example.com/dedicated."""
     value: LabelValue | None = None
-    """The taint's value."""
+    """The taint's value. By default it has none."""
     effect: Effect
-    """What it does to pods that do not tolerate it."""
+    """What the taint does to pods that do not tolerate it."""
 
 
 class TaintSelector(Model):
-    """Matches taints."""
+    """A selector that matches taints by their key, and optionally by value and effect."""
 
     key: LabelKey
-    """The taint's key."""
+    """The key of the taints to match."""
     value: LabelValue | None = None
-    """Match only this value."""
+    """Matches only taints with this value. By default any value matches."""
     effect: Effect | None = None
-    """Match only this effect."""
+    """Matches only taints with this effect. By default any effect matches."""
 
     def matches(self, taint: NodeTaint) -> bool:
         return (
@@ -66,7 +71,7 @@ UNCOVERED = {
 
 
 def _covered(direction: Direction) -> tuple[str, str]:
-    """Return the CEL rule that a pod spec or a driver works in this direction, and its message."""
+    """Return the CEL rule and message that require a pod spec or a driver for this direction."""
     paths = filter(None, (path_for(driver, direction.value) for driver in ABILITIES))
     drivers = [path.replace(".", ".?") for path in sorted(paths, key=lambda path: "." in path)]
     given = " || ".join(f"self.?power.?{name}.hasValue()" for name in drivers)
@@ -75,7 +80,9 @@ def _covered(direction: Direction) -> tuple[str, str]:
 
 
 class SlotSpec(Model):
-    """What the machine is. The operator never writes this."""
+    """Which machine the slot stands for, and how it is powered on and off. The operator never
+    writes the spec.
+    """
 
     model_config = ConfigDict(
         json_schema_extra=rules(
@@ -89,35 +96,56 @@ class SlotSpec(Model):
             ("self == oldSelf", "is immutable: make a new slot for another machine")
         )
     )
-    """The name under which the machine's kubelet registers. Immutable, and unique among slots."""
+    """The name of the machine's Kubernetes Node, as `kubectl get nodes` shows it. It cannot be
+    changed, and no two slots may share it."""
     pricing: Pricing
     power: Power | None = None
     startup_pod_spec: PowerPodSpec | None = None
-    """The pod that switches the machine on. Its command runs once for each wake."""
+    """A pod of your own that powers the machine on. Its command runs once for each wake. It is
+    required unless a driver in spec.power can power the machine on, and is used in place of such a
+    driver."""
     shutdown_pod_spec: PowerPodSpec | None = None
-    """The pod that switches the machine off. It vetoes by failing while the machine stays up."""
+    """A pod of your own that powers the machine off after the drain. If it fails and the machine
+    stays up, the shutdown counts as vetoed and the machine goes back into service. It is required
+    unless a driver in spec.power can power the machine off, and is used in place of such a
+    driver."""
     node_labels: dict[str, LabelValue] = Field(default={}, max_length=MAX_DECLARED_KEYS)
-    """Labels for the Kubernetes Node, written before it takes pods and put back on drift."""
+    """Labels to keep on the Kubernetes Node, such as {pool.example.com/disk: ssd}. They are written
+    before the node takes pods, and put back if someone changes them. By default there are none."""
     node_annotations: dict[str, str] = Field(default={}, max_length=MAX_DECLARED_KEYS)
-    """Annotations for the Kubernetes Node, kept like nodeLabels."""
+    """Annotations to keep on the Kubernetes Node. They are written before the node takes pods, and
+    put back if someone changes them. By default there are none."""
     node_taints: tuple[NodeTaint, ...] = Field(default=(), max_length=MAX_DECLARED_KEYS)
-    """Taints for the Kubernetes Node, kept like nodeLabels."""
+    """Taints to keep on the Kubernetes Node, such as [{key: example.com/gpu, effect: NoSchedule}].
+    They are written before the node takes pods, and put back if someone changes them. By default
+    there are none."""
     taints_to_remove: tuple[TaintSelector, ...] = ()
-    """Taints to leave out of the group's template. The Node itself is not touched."""
+    """Taints to leave out of the group's template, which is the example node by which
+    cluster-autoscaler judges whether a pod would fit. A pod that does not tolerate them can then
+    wake the machine. The real Node keeps its taints. By default there are none."""
     node_capacity: dict[str, Quantity] = {}
-    """Allocatable resources, such as cpu and memory. Each overrides what the machine showed."""
+    """The machine's allocatable resources, such as {cpu: 4, memory: 16Gi}. By default they are
+    learned from its Node, and each entry here overrides the learned value. Set cpu and memory for a
+    machine that has never joined the cluster."""
     expected_devices: dict[str, Count] = Field(default={}, max_length=MAX_DECLARED_KEYS)
-    """How many cards each DRA driver should publish. A lower number accepts a removal."""
+    """How many cards each Dynamic Resource Allocation (DRA) driver should publish, such as
+    {gpu.nvidia.com: 2}. By default the machine is expected to keep the GPUs that it once published.
+    After you remove a card, set the new count here."""
     maintenance: bool = False
-    """While true, the machine is neither powered on nor off."""
+    """While this is true, the operator neither powers the machine on nor off. Set it before you
+    work on the hardware. Default: false."""
 
 
 class PowerState(StrEnum):
+    """Whether a machine counts as on or off."""
+
     ON = "on"
     OFF = "off"
 
 
 class SlotPhase(StrEnum):
+    """Where a machine is between off and in service, as `kubectl get slots` shows it."""
+
     OFF = "off"
     PENDING = "pending"
     BOOTING = "booting"
@@ -126,6 +154,8 @@ class SlotPhase(StrEnum):
 
 
 class Health(StrEnum):
+    """The health of a slot or of a whole group."""
+
     HEALTHY = "healthy"
     UNHEALTHY = "unhealthy"
     OFFLINE = "offline"
@@ -134,81 +164,87 @@ class Health(StrEnum):
 
 
 class LastClaim(Model):
-    """The slot's latest claim. This outlives the claim itself."""
+    """A summary of the slot's latest NodeClaim, which stays after that claim is deleted."""
 
     name: str
     """The claim's name."""
     phase: ClaimPhase
-    """How far it got."""
+    """The last phase that the claim reached."""
     attempt: int | None = None
-    """How many startup Jobs it made."""
+    """How many startup Jobs were created for the claim."""
     call: str | None = None
-    """What asked for it."""
+    """What asked for the machine, as in the claim's spec.request.call."""
     group: str | None = None
-    """The group that it was asked of."""
+    """The group that was asked for a machine."""
     reason: str | None = None
-    """What it waits for, or how it ended."""
+    """What the claim waits for, or how it ended, in one word."""
     message: str | None = None
-    """The same, for people."""
+    """What the claim waits for, or how it ended, in a sentence."""
     requested_at: Time | None = None
-    """When it was made."""
+    """When the machine was requested."""
     ready_at: Time | None = None
     """When the machine went into service."""
     released_at: Time | None = None
-    """When it was deleted."""
+    """When the release of the machine began."""
     finished_at: Time | None = None
-    """When it ended."""
+    """When the claim completed or failed."""
 
 
 class Inventory(Model):
-    """What the machine last showed while in service. The group's template is built from it."""
+    """What the machine's Node last showed while it was in service. The group's template is built
+    from this, so that cluster-autoscaler knows what a sleeping machine offers.
+    """
 
     allocatable: dict[str, str] = {}
-    """Its resources. A count of devices never falls here; nodeCapacity overrides it."""
+    """The Node's allocatable resources. The count of an extended resource, such as nvidia.com/gpu,
+    never falls here. spec.nodeCapacity overrides these values."""
     labels: dict[str, str] = {}
-    """Its labels, without the declared ones and ours."""
+    """The Node's labels, except those from spec.nodeLabels and the operator's own."""
     taints: tuple[NodeTaint, ...] = ()
-    """Its taints, without the declared and the passing ones."""
+    """The Node's taints, except those from spec.nodeTaints and temporary ones such as
+    node.kubernetes.io/not-ready."""
     short_of: dict[str, str] = {}
-    """The extended resources of which it last offered fewer than allocatable has, and how many."""
+    """The extended resources of which the Node last offered fewer than allocatable records, each
+    with the count that it did offer."""
     devices: tuple[Device, ...] = ()
-    """The devices of its ResourceSlices."""
+    """The devices that the machine published in ResourceSlices."""
     device_pools: tuple[DevicePool, ...] = ()
-    """The pools that they are in."""
+    """The ResourceSlice pools that those devices belong to."""
     device_plugins: tuple[str, ...] | None = None
-    """The DaemonSets and static pods that may offer its devices, as namespace/name. The gate waits
-    for them after a resume. Absent until the machine has been in service with devices."""
+    """The DaemonSets and static pods that may offer the machine's devices, as namespace/name. The
+    readiness gate waits for them after a resume from suspend. The field is absent until the machine
+    has been in service with devices."""
 
 
 class SetAside(Model):
-    """The back-off after a failed boot."""
+    """The back-off after a failed boot, during which the slot is not woken automatically."""
 
     until: Time
     """When the slot may be woken automatically again."""
     generation: int
-    """The spec that failed. A change of spec ends the back-off."""
+    """The metadata.generation whose boot failed. Any change to the spec ends the back-off."""
 
 
 class Sleep(Model):
-    """The sleep that is going on, and is not yet in the totals."""
+    """The machine's current sleep, which is not yet counted in the totals."""
 
     since: Time
-    """When it began, or last got other rates."""
+    """When the sleep began, or when the slot's hourlyRate or watts last changed during it."""
     hourly_rate: float
-    """The slot's hourlyRate since then."""
+    """The hourlyRate at which this sleep is counted."""
     watts: float | None = None
-    """The slot's watts since then."""
+    """The power draw at which this sleep is counted."""
 
 
 class Savings(Model):
-    """What being asleep on purpose has saved, as an estimate from spec.pricing."""
+    """What putting the machine to sleep has saved, estimated from spec.pricing."""
 
     hours: float = 0
-    """The length of the finished sleeps."""
+    """The total length of the finished sleeps, in hours."""
     kwh: float = 0
-    """The energy that they saved."""
+    """The energy that the finished sleeps saved, in kWh."""
     money: float = 0
-    """The money that they saved."""
+    """The money that the finished sleeps saved, in the currency of hourlyRate."""
     sleep: Sleep | None = None
 
 
@@ -216,32 +252,35 @@ class SlotStatus(Status):
     """What the operator has seen of the machine."""
 
     power_state: PowerState
-    """on from the kubelet's return until the machine is confirmed off or lost."""
+    """The state is on from when the kubelet reports until the machine is confirmed off or counts as
+    lost."""
     phase: SlotPhase
-    """Where the machine is in its life."""
+    """Where the machine is between off and in service. The phase ready means in service."""
     health: Health
-    """offline is asleep on purpose; lost went silent while in service."""
+    """The machine's health. offline means that it is asleep on purpose, and lost that its kubelet
+    went silent while it was in service."""
     last_claim: LastClaim | None = None
     last_startup_time: Time | None = None
     """When the machine last came up."""
     last_shutdown_time: Time | None = None
-    """When it was last confirmed off."""
+    """When the machine was last confirmed off."""
     last_transition_time: Time | None = None
     """When the phase last changed."""
     activations_total: int = 0
-    """How often it has come up."""
+    """How many times the machine has come up."""
     activations_last_24h: int = Field(default=0, alias="activationsLast24H")
-    """How often it came up in the last 24 hours."""
+    """How many times the machine came up in the last 24 hours."""
     recent_activations: tuple[Time, ...] = ()
-    """The times behind activationsLast24H."""
+    """The times at which the machine came up, from which activationsLast24H is counted."""
     claim_sequence: int = 0
-    """The number in the name of the latest claim."""
+    """The number at the end of the name of the latest claim that the operator created."""
     failed_boots: int = 0
-    """Failed boots in a row."""
+    """How many boots in a row have failed. Each one lengthens the back-off in setAside."""
     refused_shutdowns: int = 0
-    """Refused shutdowns in a row."""
+    """How many shutdowns in a row were refused. Each one lengthens the wait before the next."""
     pod_wakes: dict[str, int] | None = None
-    """How often it was woken for each pod that still waited then, by the start of its uid."""
+    """How many times the machine was woken for each pod that was still Pending at the last wake.
+    The keys are the first characters of the pods' uids."""
     set_aside: SetAside | None = None
     gpu: GpuHealth | None = None
     inventory: Inventory | None = None
@@ -250,9 +289,9 @@ class SlotStatus(Status):
 
 
 class Slot(Object):
-    """A slot: one physical machine that can be powered on and off.
+    """A slot stands for one physical machine that can be powered on and off.
 
-    It belongs to the Group that its `group` label names.
+    It belongs to the Group that its `group` label names. List slots with `kubectl get slots`.
     """
 
     resource: ClassVar[Resource] = Resource(keys.API_VERSION, "Node", "nodes")

@@ -163,9 +163,8 @@ def _own_words(kind: type[Object], manifest: Json) -> tuple[Object | None, dict[
         words = {}
         for fault in error.errors():
             path = tuple(fault["loc"])
-            if fault["type"] == "value_error":
-                problem, _, remedy = str(fault["ctx"]["error"]).rpartition(": ")
-                words[path] = Finding(path, problem[:200], remedy)
+            if isinstance(cause := fault.get("ctx", {}).get("error"), scalars.ScalarError):
+                words[path] = Finding(path, cause.problem[:200], cause.remedy)
             elif fault["type"].startswith("datetime"):
                 words[path] = Finding(
                     path, "this is not a time", "write it like 2026-01-31T18:00:00Z"

@@ -39,8 +39,8 @@ spec:
     name: v2alpha1
     schema:
       openAPIV3Schema:
-        description: One request for one machine. Creating it wakes the machine; deleting it puts it to
-          sleep.
+        description: A NodeClaim is one request for one machine to be on. Creating it wakes the machine,
+          and deleting it drains the machine and puts it to sleep.
         properties:
           apiVersion:
             description: Always infra.homecluster.dev/v2alpha1.
@@ -54,50 +54,56 @@ spec:
             description: Which machine is wanted, by whom, and for how long.
             properties:
               deadlineAt:
-                description: When the boot fails, unless the kubelet is back. Overrides maxNodeProvisionTime.
+                description: The time at which the boot fails unless the kubelet has reported, such as
+                  2027-01-31T06:15:00Z. By default the deadline follows from maxNodeProvisionTime.
                 format: date-time
                 type: string
               holdUntil:
-                description: Keeps cluster-autoscaler from putting the machine to sleep before this time.
+                description: Keeps cluster-autoscaler from putting the machine to sleep before this time,
+                  such as 2027-01-31T06:00:00Z. By default the machine may sleep as soon as it is idle.
                 format: date-time
                 type: string
               maxNodeProvisionTime:
-                description: How long the boot may take. The default is the group's.
+                description: How long the machine may take until its kubelet reports, such as 20m. After
+                  that the boot fails. The default is the Group's maxNodeProvisionTime.
                 maxLength: 40
                 pattern: ^(0|(([0-9]{1,9}(?:\.[0-9]+)?)(ns|us|ms|s|m|h))+)$
                 type: string
               request:
-                description: The latest call that concerned this claim. Leave it out of a claim made by
-                  hand.
+                description: The latest request that concerned this claim. The operator writes it, so
+                  leave it out of a claim that you create.
                 properties:
                   call:
-                    description: A method of cluster-autoscaler's service, or Adopt, ShutdownRefused,
-                      Hold, PendingPod, Reboot or Terminate.
+                    description: 'What made the request. This is a method that cluster-autoscaler called,
+                      such as NodeGroupIncreaseSize, or one of the operator''s own causes: Adopt, ShutdownRefused,
+                      Hold, PendingPod, Reboot or Terminate.'
                     type: string
                   delta:
-                    description: The change of size that was asked for.
+                    description: By how many machines the group was asked to grow or shrink.
                     type: integer
                   group:
-                    description: The group that was asked.
+                    description: The group that the request was about.
                     type: string
                   nodes:
-                    description: The nodes that the call named.
+                    description: The nodes that the request named.
                     items:
                       type: string
                     type: array
                 type: object
               requestedAt:
-                description: When they asked.
+                description: When the machine was requested, such as 2027-01-31T06:00:00Z. It is optional.
                 format: date-time
                 type: string
               requestedBy:
-                description: Who wants the machine.
+                description: Who wants the machine, in free text. `kubectl get nodeclaims` shows it in
+                  the column BY. By default it is empty.
                 type: string
               slotRef:
                 description: The slot whose machine is wanted.
                 properties:
                   name:
-                    description: The name of a nodes.infra.homecluster.dev in the same namespace. Immutable.
+                    description: The name of a slot in the same namespace, as `kubectl get slots` shows
+                      it. It cannot be changed.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
@@ -108,41 +114,44 @@ spec:
                 - name
                 type: object
               stop:
-                description: The janitor's order to release the machine. Leave it out of a claim made
-                  by hand.
+                description: The janitor's order to release the machine for a reboot or a termination.
+                  The janitor writes it, so leave it out of a claim that you create.
                 properties:
                   action:
-                    description: After Reboot a new claim starts the machine. After Terminate this one
-                      keeps it off.
+                    description: What follows the shutdown. After Reboot, a new claim starts the machine
+                      again. After Terminate, this claim stays and keeps the machine off.
                     enum:
                     - Reboot
                     - Terminate
                     type: string
                   bootId:
-                    description: The boot that it is meant for.
+                    description: The Node's bootID when the order was given. The order is meant for that
+                      boot only.
                     type: string
                   by:
                     description: Who gave the order.
                     type: string
                   deadline:
-                    description: No shutdown begins after this time.
+                    description: No shutdown begins after this time. By default the order does not expire.
                     format: date-time
                     type: string
                   force:
-                    description: Whether the drain is skipped.
+                    description: 'If true, the machine is shut down without a drain. Default: false.'
                     type: boolean
                   'off':
-                    description: Whether the machine was off already, and so gets no shutdown pod.
+                    description: 'If true, the machine was off already, so no shutdown pod runs. Default:
+                      false.'
                     type: boolean
                   uid:
-                    description: The uid of the object that gave it.
+                    description: The uid of the object that gave the order.
                     type: string
                 required:
                 - action
                 - by
                 type: object
               ttlSecondsAfterFinished:
-                description: 'How long a failed or completed claim is kept. Default: 3600.'
+                description: 'How many seconds a failed or completed claim is kept before it is deleted.
+                  Default: 3600.'
                 maximum: 2147483647
                 minimum: 0
                 type: integer
@@ -156,7 +165,7 @@ spec:
             description: How far the request has got.
             properties:
               attempt:
-                description: How many startup Jobs were made.
+                description: How many startup Jobs were created for this claim.
                 type: integer
               conditions:
                 description: What is going on, and why.
@@ -197,15 +206,15 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               finishedAt:
-                description: When the claim became final.
+                description: When the claim completed or failed.
                 format: date-time
                 type: string
               observedGeneration:
                 description: The metadata.generation that this status was computed from.
                 type: integer
               phase:
-                description: 'pending, booting and ready are live; failed and completed are final. Default:
-                  pending.'
+                description: 'How far the claim has got. It is live while pending, booting or ready, and
+                  has ended when failed or completed. Default: pending.'
                 enum:
                 - pending
                 - booting
@@ -223,7 +232,8 @@ spec:
                 format: date-time
                 type: string
               reason:
-                description: What the claim waits for, or how it ended.
+                description: What the claim waits for, or how it ended, in one word. The Ready condition
+                  has the full message.
                 type: string
               releasedAt:
                 description: When the drain began.
@@ -233,23 +243,23 @@ spec:
                 description: The claim that took over cluster-autoscaler's request when this boot failed.
                 type: string
               returnedAt:
-                description: When the kubelet was back.
+                description: When the kubelet first reported after the wake.
                 format: date-time
                 type: string
               shutdown:
                 description: The latest run of the shutdown pod.
                 properties:
                   attempt:
-                    description: Counts from 1.
+                    description: The number of this attempt, counted from 1.
                     type: integer
                   bootId:
-                    description: The boot that a shutdown was meant for.
+                    description: For a shutdown, the bootID of the boot that it was meant to end.
                     type: string
                   cut:
                     description: Whether this run cuts the power.
                     type: boolean
                   driver:
-                    description: Absent for the slot's own pod.
+                    description: The driver that ran. It is absent if the slot's own pod spec was used.
                     enum:
                     - ipmi
                     - redfish
@@ -259,14 +269,14 @@ spec:
                     - manual
                     type: string
                   endedAt:
-                    description: When the end was seen.
+                    description: When the operator saw the run end.
                     format: date-time
                     type: string
                   exitCode:
                     description: The command's exit code.
                     type: integer
                   foundOn:
-                    description: Whether the machine was on before any run of this claim.
+                    description: Whether the machine was already on before this claim's first run.
                     type: boolean
                   job:
                     description: The Job's name.
@@ -275,18 +285,18 @@ spec:
                     description: What keeps, or kept, the pod from starting.
                     type: string
                   repeats:
-                    description: Whether an earlier run got through, and this one only says it again.
+                    description: Whether this run only repeats a command that an earlier run delivered.
                     type: boolean
                   report:
-                    description: A driver pod's termination message, as JSON. It never holds a Secret's
-                      value.
+                    description: What a driver's pod reports in its termination message. It never holds
+                      a Secret's value.
                     properties:
                       message:
-                        description: What happened and, after a failure, what to do.
+                        description: What happened and, after a failure, what to do about it.
                         maxLength: 1024
                         type: string
                       outcome:
-                        description: What came of a driver's run.
+                        description: How the run ended, such as SwitchedOn or BadCredentials.
                         enum:
                         - SwitchedOn
                         - AlreadyOn
@@ -305,7 +315,8 @@ spec:
                     - message
                     type: object
                   silentBefore:
-                    description: Whether the kubelet was silent already, so that its silence proves nothing.
+                    description: Whether the kubelet was silent before this run. If so, its silence does
+                      not prove that the machine is off.
                     type: boolean
                   state:
                     description: 'How far the pod got. Vanished means that the Job was deleted before
@@ -338,16 +349,16 @@ spec:
                 description: The latest run of the startup pod.
                 properties:
                   attempt:
-                    description: Counts from 1.
+                    description: The number of this attempt, counted from 1.
                     type: integer
                   bootId:
-                    description: The boot that a shutdown was meant for.
+                    description: For a shutdown, the bootID of the boot that it was meant to end.
                     type: string
                   cut:
                     description: Whether this run cuts the power.
                     type: boolean
                   driver:
-                    description: Absent for the slot's own pod.
+                    description: The driver that ran. It is absent if the slot's own pod spec was used.
                     enum:
                     - ipmi
                     - redfish
@@ -357,14 +368,14 @@ spec:
                     - manual
                     type: string
                   endedAt:
-                    description: When the end was seen.
+                    description: When the operator saw the run end.
                     format: date-time
                     type: string
                   exitCode:
                     description: The command's exit code.
                     type: integer
                   foundOn:
-                    description: Whether the machine was on before any run of this claim.
+                    description: Whether the machine was already on before this claim's first run.
                     type: boolean
                   job:
                     description: The Job's name.
@@ -373,18 +384,18 @@ spec:
                     description: What keeps, or kept, the pod from starting.
                     type: string
                   repeats:
-                    description: Whether an earlier run got through, and this one only says it again.
+                    description: Whether this run only repeats a command that an earlier run delivered.
                     type: boolean
                   report:
-                    description: A driver pod's termination message, as JSON. It never holds a Secret's
-                      value.
+                    description: What a driver's pod reports in its termination message. It never holds
+                      a Secret's value.
                     properties:
                       message:
-                        description: What happened and, after a failure, what to do.
+                        description: What happened and, after a failure, what to do about it.
                         maxLength: 1024
                         type: string
                       outcome:
-                        description: What came of a driver's run.
+                        description: How the run ended, such as SwitchedOn or BadCredentials.
                         enum:
                         - SwitchedOn
                         - AlreadyOn
@@ -403,7 +414,8 @@ spec:
                     - message
                     type: object
                   silentBefore:
-                    description: Whether the kubelet was silent already, so that its silence proves nothing.
+                    description: Whether the kubelet was silent before this run. If so, its silence does
+                      not prove that the machine is off.
                     type: boolean
                   state:
                     description: 'How far the pod got. Vanished means that the Job was deleted before

@@ -47,8 +47,8 @@ spec:
     name: v2alpha1
     schema:
       openAPIV3Schema:
-        description: 'A slot: one physical machine that can be powered on and off. It belongs to the Group
-          that its `group` label names.'
+        description: A slot stands for one physical machine that can be powered on and off. It belongs
+          to the Group that its `group` label names. List slots with `kubectl get slots`.
         properties:
           apiVersion:
             description: Always infra.homecluster.dev/v2alpha1.
@@ -59,19 +59,22 @@ spec:
           metadata:
             type: object
           spec:
-            description: What the machine is. The operator never writes this.
+            description: Which machine the slot stands for, and how it is powered on and off. The operator
+              never writes the spec.
             properties:
               expectedDevices:
                 additionalProperties:
                   maximum: 2147483647
                   minimum: 0
                   type: integer
-                description: How many cards each DRA driver should publish. A lower number accepts a removal.
+                description: 'How many cards each Dynamic Resource Allocation (DRA) driver should publish,
+                  such as {gpu.nvidia.com: 2}. By default the machine is expected to keep the GPUs that
+                  it once published. After you remove a card, set the new count here.'
                 maxProperties: 64
                 type: object
               kubernetesNodeName:
-                description: The name under which the machine's kubelet registers. Immutable, and unique
-                  among slots.
+                description: The name of the machine's Kubernetes Node, as `kubectl get nodes` shows it.
+                  It cannot be changed, and no two slots may share it.
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 type: string
@@ -79,12 +82,14 @@ spec:
                 - message: 'is immutable: make a new slot for another machine'
                   rule: self == oldSelf
               maintenance:
-                description: While true, the machine is neither powered on nor off.
+                description: 'While this is true, the operator neither powers the machine on nor off.
+                  Set it before you work on the hardware. Default: false.'
                 type: boolean
               nodeAnnotations:
                 additionalProperties:
                   type: string
-                description: Annotations for the Kubernetes Node, kept like nodeLabels.
+                description: Annotations to keep on the Kubernetes Node. They are written before the node
+                  takes pods, and put back if someone changes them. By default there are none.
                 maxProperties: 64
                 type: object
               nodeCapacity:
@@ -101,37 +106,41 @@ spec:
                     - false
                   pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                   x-kubernetes-preserve-unknown-fields: true
-                description: Allocatable resources, such as cpu and memory. Each overrides what the machine
-                  showed.
+                description: 'The machine''s allocatable resources, such as {cpu: 4, memory: 16Gi}. By
+                  default they are learned from its Node, and each entry here overrides the learned value.
+                  Set cpu and memory for a machine that has never joined the cluster.'
                 type: object
               nodeLabels:
                 additionalProperties:
                   maxLength: 63
                   pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                   type: string
-                description: Labels for the Kubernetes Node, written before it takes pods and put back
-                  on drift.
+                description: 'Labels to keep on the Kubernetes Node, such as {pool.example.com/disk: ssd}.
+                  They are written before the node takes pods, and put back if someone changes them. By
+                  default there are none.'
                 maxProperties: 64
                 type: object
               nodeTaints:
-                description: Taints for the Kubernetes Node, kept like nodeLabels.
+                description: 'Taints to keep on the Kubernetes Node, such as [{key: example.com/gpu, effect:
+                  NoSchedule}]. They are written before the node takes pods, and put back if someone changes
+                  them. By default there are none.'
                 items:
                   description: A taint on the machine's Kubernetes Node.
                   properties:
                     effect:
-                      description: What it does to pods that do not tolerate it.
+                      description: What the taint does to pods that do not tolerate it.
                       enum:
                       - NoSchedule
                       - PreferNoSchedule
                       - NoExecute
                       type: string
                     key:
-                      description: The taint's key.
+                      description: The taint's key, such as example.com/dedicated.
                       maxLength: 317
                       pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                       type: string
                     value:
-                      description: The taint's value.
+                      description: The taint's value. By default it has none.
                       maxLength: 63
                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                       type: string
@@ -142,33 +151,42 @@ spec:
                 maxItems: 64
                 type: array
               power:
-                description: Drivers that switch the machine, in each direction that has no pod spec of
-                  its own.
+                description: The built-in drivers that switch the machine. They are used for a startup
+                  unless the slot has a startupPodSpec, and for a shutdown unless it has a shutdownPodSpec.
                 properties:
                   allowPowerCut:
-                    description: Let the power be cut where a graceful shutdown was not enough. Never
-                      after a veto.
+                    description: Set to true to let a driver cut the power when a graceful shutdown leaves
+                      the machine on, and to switch off a smart plug once its machine is off. No cut follows
+                      a vetoed shutdown. By default the power is never cut.
                     type: boolean
                   http:
-                    description: A smart plug, a KVM, a hypervisor, or anything else with an HTTP API.
+                    description: Switches the machine through a smart plug, a KVM, a hypervisor, or anything
+                      else with an HTTP API. It can do what it is given a request for.
                     properties:
                       caBundle:
-                        description: PEM certificates to trust in place of the public authorities.
+                        description: PEM certificates to trust in place of the public authorities, such
+                          as the device's own. Paste the text from -----BEGIN CERTIFICATE----- on, not
+                          base64 of it. By default the public authorities are trusted.
                         minLength: 1
                         type: string
                       cut:
-                        description: Cuts its power, if allowPowerCut.
+                        description: The request that cuts the machine's power. It is sent only if allowPowerCut
+                          is true.
                         properties:
                           body:
-                            description: Sent as it is.
+                            description: 'The text to send, such as {"on": true}. With no Content-Type
+                              header, a body that starts with { or [ is sent as JSON. By default there
+                              is no body.'
                             type: string
                           headers:
                             additionalProperties:
                               type: string
-                            description: Added to those of the driver.
+                            description: 'Headers for this request alone, such as Content-Type: text/plain.
+                              They replace the driver''s headers of the same name. By default there are
+                              none.'
                             type: object
                           method:
-                            description: By default POST, and GET for the state.
+                            description: The HTTP method. By default it is POST, and GET for `state`.
                             enum:
                             - GET
                             - POST
@@ -176,7 +194,8 @@ spec:
                             - PATCH
                             type: string
                           url:
-                            description: Where it goes.
+                            description: The URL to request, such as http://plug.example.com/relay/0.
+                              ${KEY} here, in a header or in the body stands for that key of the Secret.
                             maxLength: 2048
                             pattern: ^https?://[^\s/]+(/\S*)?$
                             type: string
@@ -186,30 +205,38 @@ spec:
                       headers:
                         additionalProperties:
                           type: string
-                        description: For every request.
+                        description: 'Headers for every request, such as Authorization: Bearer ${KEY}.
+                          By default there are none.'
                         type: object
                       insecureSkipVerify:
-                        description: Accept any certificate.
+                        description: Set to true to accept any certificate, which lets anyone on the network
+                          path read the login. By default the certificate is verified.
                         type: boolean
                       secretName:
-                        description: A Secret whose keys fill ${KEY}. With a username, its `password`
-                          logs in.
+                        description: The name of a Secret in the slot's namespace, such as plug-login.
+                          Its keys fill ${KEY} and, if there is a username, its key `password` logs in.
+                          By default there is no login.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         type: string
                       shutdown:
-                        description: Shuts it down gracefully.
+                        description: The request that shuts the machine down gracefully. Without it, this
+                          driver does not shut down. Leave it out for a smart plug, which can only cut.
                         properties:
                           body:
-                            description: Sent as it is.
+                            description: 'The text to send, such as {"on": true}. With no Content-Type
+                              header, a body that starts with { or [ is sent as JSON. By default there
+                              is no body.'
                             type: string
                           headers:
                             additionalProperties:
                               type: string
-                            description: Added to those of the driver.
+                            description: 'Headers for this request alone, such as Content-Type: text/plain.
+                              They replace the driver''s headers of the same name. By default there are
+                              none.'
                             type: object
                           method:
-                            description: By default POST, and GET for the state.
+                            description: The HTTP method. By default it is POST, and GET for `state`.
                             enum:
                             - GET
                             - POST
@@ -217,7 +244,8 @@ spec:
                             - PATCH
                             type: string
                           url:
-                            description: Where it goes.
+                            description: The URL to request, such as http://plug.example.com/relay/0.
+                              ${KEY} here, in a header or in the body stands for that key of the Secret.
                             maxLength: 2048
                             pattern: ^https?://[^\s/]+(/\S*)?$
                             type: string
@@ -225,18 +253,23 @@ spec:
                         - url
                         type: object
                       startup:
-                        description: Switches the machine on.
+                        description: The request that switches the machine on. Without it, this driver
+                          does not switch on.
                         properties:
                           body:
-                            description: Sent as it is.
+                            description: 'The text to send, such as {"on": true}. With no Content-Type
+                              header, a body that starts with { or [ is sent as JSON. By default there
+                              is no body.'
                             type: string
                           headers:
                             additionalProperties:
                               type: string
-                            description: Added to those of the driver.
+                            description: 'Headers for this request alone, such as Content-Type: text/plain.
+                              They replace the driver''s headers of the same name. By default there are
+                              none.'
                             type: object
                           method:
-                            description: By default POST, and GET for the state.
+                            description: The HTTP method. By default it is POST, and GET for `state`.
                             enum:
                             - GET
                             - POST
@@ -244,7 +277,8 @@ spec:
                             - PATCH
                             type: string
                           url:
-                            description: Where it goes.
+                            description: The URL to request, such as http://plug.example.com/relay/0.
+                              ${KEY} here, in a header or in the body stands for that key of the Secret.
                             maxLength: 2048
                             pattern: ^https?://[^\s/]+(/\S*)?$
                             type: string
@@ -252,23 +286,28 @@ spec:
                         - url
                         type: object
                       state:
-                        description: A request whose answer says whether the machine is on.
+                        description: The request that reads whether the machine is on. Without it, commands
+                          are sent unchecked, and a startup is never repeated, since it may press a button.
                         properties:
                           body:
-                            description: Sent as it is.
+                            description: 'The text to send, such as {"on": true}. With no Content-Type
+                              header, a body that starts with { or [ is sent as JSON. By default there
+                              is no body.'
                             type: string
                           field:
-                            description: The dotted path to the value in a JSON answer. Without it the
-                              whole answer is the value.
+                            description: The dotted path to the value in a JSON answer, such as relays.0.ison.
+                              By default the whole answer is the value.
                             minLength: 1
                             type: string
                           headers:
                             additionalProperties:
                               type: string
-                            description: Added to those of the driver.
+                            description: 'Headers for this request alone, such as Content-Type: text/plain.
+                              They replace the driver''s headers of the same name. By default there are
+                              none.'
                             type: object
                           method:
-                            description: By default POST, and GET for the state.
+                            description: The HTTP method. By default it is POST, and GET for `state`.
                             enum:
                             - GET
                             - POST
@@ -276,13 +315,15 @@ spec:
                             - PATCH
                             type: string
                           offValue:
-                            description: The value that means off.
+                            description: The value that means off, in quotes, such as "false" or "OFF".
+                              A value that is neither is an error, and no command is sent.
                             type: string
                           onValue:
-                            description: The value that means on.
+                            description: The value that means on, in quotes, such as "true" or "ON".
                             type: string
                           url:
-                            description: Where it goes.
+                            description: The URL to request, such as http://plug.example.com/relay/0.
+                              ${KEY} here, in a header or in the body stands for that key of the Secret.
                             maxLength: 2048
                             pattern: ^https?://[^\s/]+(/\S*)?$
                             type: string
@@ -292,36 +333,41 @@ spec:
                         - offValue
                         type: object
                       username:
-                        description: The user. Else the Secret's key `username`.
+                        description: The user to log in as, such as admin. By default it is the key `username`
+                          of the Secret.
                         minLength: 1
                         type: string
                     type: object
                   ipmi:
-                    description: A BMC that speaks IPMI 2.0 over LAN.
+                    description: Switches the machine through a BMC that speaks IPMI 2.0 over LAN. It
+                      can switch on, shut down, cut the power and read the state.
                     properties:
                       cipherSuite:
-                        description: Offer only this cipher suite. By default 17 is tried, and then 3.
+                        description: The only cipher suite to offer the BMC, 3 or 17. By default 17 is
+                          tried, and then 3.
                         enum:
                         - 3
                         - 17
                         type: integer
                       host:
-                        description: The BMC's name or address.
+                        description: The BMC's host name or IP address, such as 192.168.1.21.
                         maxLength: 253
                         pattern: ^[A-Za-z0-9_:][-A-Za-z0-9_.:%]*$
                         type: string
                       port:
-                        description: 'Its UDP port. Default: 623.'
+                        description: 'The UDP port on which the BMC listens. Default: 623.'
                         maximum: 65535
                         minimum: 1
                         type: integer
                       secretName:
-                        description: A Secret with the key `password`.
+                        description: The name of a Secret in the slot's namespace that has the key `password`,
+                          such as bmc-login.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         type: string
                       username:
-                        description: The user. Else the Secret's key `username`.
+                        description: The user to log in as, such as admin. By default it is the key `username`
+                          of the Secret.
                         minLength: 1
                         type: string
                     required:
@@ -329,10 +375,12 @@ spec:
                     - secretName
                     type: object
                   manual:
-                    description: A person presses the button, when an Event and a metric ask for it.
+                    description: Asks a person to press the power button, through an Event and a metric.
+                      No pod runs.
                     properties:
                       instructions:
-                        description: Added to the request, such as where the machine stands.
+                        description: Text that is added to the request for the button, such as "the tower
+                          under the desk". By default nothing is added.
                         maxLength: 256
                         type: string
                     type: object
@@ -341,35 +389,44 @@ spec:
                       maxLength: 63
                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                       type: string
-                    description: Run the drivers' pods only on nodes with these labels, such as those
-                      that reach the BMC.
+                    description: 'The labels that a node must have to run the drivers'' pods, such as
+                      kubernetes.io/hostname: pi-1 if only that node reaches the BMC. By default any other
+                      node that is awake may run them.'
                     type: object
                   redfish:
-                    description: A BMC that speaks Redfish.
+                    description: Switches the machine through a BMC that speaks Redfish. It can switch
+                      on, shut down, cut the power and read the state.
                     properties:
                       caBundle:
-                        description: PEM certificates to trust in place of the public authorities.
+                        description: PEM certificates to trust in place of the public authorities, such
+                          as the device's own. Paste the text from -----BEGIN CERTIFICATE----- on, not
+                          base64 of it. By default the public authorities are trusted.
                         minLength: 1
                         type: string
                       insecureSkipVerify:
-                        description: Accept any certificate.
+                        description: Set to true to accept any certificate, which lets anyone on the network
+                          path read the login. By default the certificate is verified.
                         type: boolean
                       secretName:
-                        description: A Secret with the key `password`.
+                        description: The name of a Secret in the slot's namespace that has the key `password`,
+                          such as bmc-login.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         type: string
                       system:
-                        description: The system's id, where the BMC has more than one.
+                        description: The id of the system to switch, such as System.Embedded.1. By default
+                          it is the BMC's only system. If there are several, the power pod's log lists
+                          their ids.
                         minLength: 1
                         type: string
                       url:
-                        description: The BMC, such as https://bmc.example.com.
+                        description: The BMC's URL without a path, such as https://bmc.example.com.
                         maxLength: 2048
                         pattern: ^https?://[^\s/]+(/\S*)?$
                         type: string
                       username:
-                        description: The user. Else the Secret's key `username`.
+                        description: The user to log in as, such as admin. By default it is the key `username`
+                          of the Secret.
                         minLength: 1
                         type: string
                     required:
@@ -377,41 +434,44 @@ spec:
                     - secretName
                     type: object
                   repeatAfter:
-                    description: When a startup is sent again while the kubelet is not back. 30s by default;
-                      doubles twice.
+                    description: How long to wait for the kubelet before a startup is sent again, such
+                      as 1m. The default is 30s. The wait doubles after the first and the second repeat.
                     maxLength: 40
                     pattern: ^(0|(([0-9]{1,9}(?:\.[0-9]+)?)(ns|us|ms|s|m|h))+)$
                     type: string
                   ssh:
-                    description: Switches off only, by running a command on the machine.
+                    description: Shuts the machine down by running a command on it over SSH. It cannot
+                      switch on, so combine it with another driver, such as wakeOnLan.
                     properties:
                       command:
-                        description: 'What shuts the machine down. It vetoes by failing. Default: sudo
-                          -n systemctl poweroff.'
+                        description: 'The command that shuts the machine down. Any exit code but 0 vetoes
+                          the shutdown, and the machine stays on. Default: sudo -n systemctl poweroff.'
                         minLength: 1
                         type: string
                       host:
-                        description: The machine's name or address.
+                        description: The machine's host name or IP address, such as 192.168.1.20.
                         maxLength: 253
                         pattern: ^[A-Za-z0-9_:][-A-Za-z0-9_.:%]*$
                         type: string
                       hostKey:
-                        description: The machine's public host key, as ssh-keyscan prints it. Any other
-                          key is refused.
+                        description: The machine's public host key as ssh-keyscan prints it, such as "ssh-ed25519
+                          AAAA...". A server that shows any other key is refused before the login.
                         minLength: 1
                         type: string
                       port:
-                        description: 'Its SSH port. Default: 22.'
+                        description: 'The TCP port of the machine''s SSH server. Default: 22.'
                         maximum: 65535
                         minimum: 1
                         type: integer
                       secretName:
-                        description: A Secret with the key `ssh-privatekey`, or else `password`.
+                        description: The name of a Secret in the slot's namespace, such as power-ssh.
+                          Its key `ssh-privatekey` logs in or, without that, its key `password`.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                         type: string
                       username:
-                        description: The user. Else the Secret's key `username`.
+                        description: The user to log in as, such as admin. By default it is the key `username`
+                          of the Secret.
                         minLength: 1
                         type: string
                     required:
@@ -420,12 +480,13 @@ spec:
                     - hostKey
                     type: object
                   tolerations:
-                    description: Tolerated by the drivers' pods, beside the control plane's taints.
+                    description: 'Further taints that the drivers'' pods tolerate, such as {key: dedicated,
+                      operator: Exists}. By default they tolerate only the control plane''s taints.'
                     items:
                       description: A taint that the pod tolerates.
                       properties:
                         effect:
-                          description: The taint's effect. Empty matches all.
+                          description: The effect of the taint. By default every effect matches.
                           enum:
                           - ''
                           - NoSchedule
@@ -433,38 +494,45 @@ spec:
                           - NoExecute
                           type: string
                         key:
-                          description: The taint's key. Empty, with Exists, matches all.
+                          description: The key of the taint. An empty key with the operator Exists matches
+                            every taint.
                           type: string
                         operator:
-                          description: How the value is compared.
+                          description: 'Equal matches a taint with this value, and Exists a taint with
+                            any value. Default: Equal.'
                           enum:
                           - Exists
                           - Equal
                           type: string
                         tolerationSeconds:
-                          description: How long a NoExecute taint is tolerated.
+                          description: How many seconds a NoExecute taint is tolerated. By default there
+                            is no limit.
                           type: integer
                         value:
-                          description: The taint's value.
+                          description: The value that the taint must have, with the operator Equal. By
+                            default it is empty.
                           type: string
                       type: object
                     type: array
                   wakeOnLan:
-                    description: Switches on only. The packet is sent from the host network of a node
-                      that is awake.
+                    description: Switches the machine on with a magic packet, sent from the host network
+                      of a node that is awake. It cannot switch off, so combine it with another driver,
+                      such as ssh.
                     properties:
                       address:
-                        description: 'Where to send the packet: best, the broadcast address of the machine''s
-                          subnet. Default: 255.255.255.255.'
+                        description: 'Where the packet is sent. Use the broadcast address of the machine''s
+                          subnet, such as 192.168.1.255, because the default leaves only by the sending
+                          node''s default route. Default: 255.255.255.255.'
                         maxLength: 253
                         pattern: ^[A-Za-z0-9_:][-A-Za-z0-9_.:%]*$
                         type: string
                       mac:
-                        description: The hardware address of the machine's network card.
+                        description: The hardware address of the machine's network card, in quotes, such
+                          as "02:00:5e:10:00:01".
                         pattern: ^[0-9A-Fa-f]{2}([-:][0-9A-Fa-f]{2}){5}$
                         type: string
                       port:
-                        description: 'The UDP port. Default: 9.'
+                        description: 'The UDP port to which the packet is sent. Default: 9.'
                         maximum: 65535
                         minimum: 1
                         type: integer
@@ -473,11 +541,12 @@ spec:
                     type: object
                 type: object
               pricing:
-                description: What the machine costs, in any one currency. The cheapest free slot is woken
-                  first.
+                description: What the machine costs to run. Use any currency, but the same one for every
+                  slot. Of a group's free slots, the cheapest is woken first.
                 properties:
                   hourlyRate:
-                    description: The cost of an hour switched on, such as 0.04.
+                    description: The cost of running the machine for one hour, such as 0.04. It ranks
+                      the slots for waking and gives the money saved by sleep.
                     maxItems: 0
                     maxLength: 40
                     maxProperties: 0
@@ -491,7 +560,8 @@ spec:
                     pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)$
                     x-kubernetes-preserve-unknown-fields: true
                   podRate:
-                    description: The worth of one pod for an hour, for cluster-autoscaler's price expander.
+                    description: The cost of running one pod for one hour, such as 0.001. Only cluster-autoscaler's
+                      price expander uses it, and is given the lowest podRate of all slots.
                     maxItems: 0
                     maxLength: 40
                     maxProperties: 0
@@ -505,8 +575,8 @@ spec:
                     pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)$
                     x-kubernetes-preserve-unknown-fields: true
                   watts:
-                    description: The machine's typical draw. Among equally priced slots the lowest is
-                      woken first.
+                    description: The machine's typical power draw, such as 45. Among equally priced slots
+                      the lowest is woken first. Without it, no energy savings are counted.
                     maxItems: 0
                     maxLength: 40
                     maxProperties: 0
@@ -524,48 +594,55 @@ spec:
                 - podRate
                 type: object
               shutdownPodSpec:
-                description: The pod that switches the machine off. It vetoes by failing while the machine
-                  stays up.
+                description: A pod of your own that powers the machine off after the drain. If it fails
+                  and the machine stays up, the shutdown counts as vetoed and the machine goes back into
+                  service. It is required unless a driver in spec.power can power the machine off, and
+                  is used in place of such a driver.
                 properties:
                   args:
-                    description: The command's arguments. $(NAME) stands for an environment variable.
+                    description: The command's arguments, in which $(NAME) stands for an environment variable.
+                      Without command and args, those of the image apply.
                     items:
                       type: string
                     type: array
                   command:
-                    description: Replaces the image's entrypoint.
+                    description: The command to run, such as [curl, --fail, http://nas:8000/poweroff].
+                      No shell reads it. The default is the image's entrypoint.
                     items:
                       type: string
                     type: array
                   env:
-                    description: Environment variables.
+                    description: Environment variables for the container, written as in any pod.
                     items:
                       description: An environment variable.
                       properties:
                         name:
-                          description: Its name.
+                          description: The variable's name.
                           minLength: 1
                           type: string
                         value:
-                          description: Its value. Keep passwords in a Secret, and use valueFrom.
+                          description: The variable's value, which is empty by default. For a password,
+                            use valueFrom with a Secret.
                           type: string
                         valueFrom:
                           description: Where the kubelet finds a variable's value.
                           properties:
                             configMapKeyRef:
-                              description: One key of a Secret or ConfigMap.
+                              description: Takes the value from one key of a ConfigMap in the operator's
+                                namespace.
                               properties:
                                 key:
-                                  description: The key.
+                                  description: The key whose value is used, such as password.
                                   minLength: 1
                                   type: string
                                 name:
-                                  description: Its name.
+                                  description: The object's name.
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
                                 optional:
-                                  description: Start the pod even if it is missing.
+                                  description: 'If true, the pod starts even if the object is missing.
+                                    Default: false.'
                                   type: boolean
                               required:
                               - name
@@ -575,10 +652,11 @@ spec:
                               description: A field of the pod itself.
                               properties:
                                 apiVersion:
-                                  description: The version that the path is written for.
+                                  description: 'The API version that the path is written for. Default:
+                                    v1.'
                                   type: string
                                 fieldPath:
-                                  description: The field, such as spec.nodeName.
+                                  description: The path of the field, such as spec.nodeName.
                                   minLength: 1
                                   type: string
                               required:
@@ -588,10 +666,12 @@ spec:
                               description: A request or limit of the container.
                               properties:
                                 containerName:
-                                  description: The container, which is named power.
+                                  description: The container to read it from. The pod's only container
+                                    is named power, and is the default.
                                   type: string
                                 divisor:
-                                  description: The unit of the value.
+                                  description: 'The unit in which the value is given, such as 1Mi. Default:
+                                    1.'
                                   maxItems: 0
                                   maxLength: 40
                                   maxProperties: 0
@@ -605,26 +685,28 @@ spec:
                                   pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                   x-kubernetes-preserve-unknown-fields: true
                                 resource:
-                                  description: Which one, such as limits.memory.
+                                  description: The request or limit to read, such as limits.memory.
                                   minLength: 1
                                   type: string
                               required:
                               - resource
                               type: object
                             secretKeyRef:
-                              description: One key of a Secret or ConfigMap.
+                              description: Takes the value from one key of a Secret in the operator's
+                                namespace.
                               properties:
                                 key:
-                                  description: The key.
+                                  description: The key whose value is used, such as password.
                                   minLength: 1
                                   type: string
                                 name:
-                                  description: Its name.
+                                  description: The object's name.
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
                                 optional:
-                                  description: Start the pod even if it is missing.
+                                  description: 'If true, the pod starts even if the object is missing.
+                                    Default: false.'
                                   type: boolean
                               required:
                               - name
@@ -636,37 +718,40 @@ spec:
                       type: object
                     type: array
                   envFrom:
-                    description: Secrets and ConfigMaps to take variables from.
+                    description: Secrets and ConfigMaps whose keys all become environment variables.
                     items:
                       description: A Secret or ConfigMap whose keys all become variables.
                       properties:
                         configMapRef:
-                          description: A Secret or ConfigMap in the operator's namespace.
+                          description: A ConfigMap in the operator's namespace whose keys become variables.
                           properties:
                             name:
-                              description: Its name.
+                              description: The object's name.
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                               type: string
                             optional:
-                              description: Start the pod even if it is missing.
+                              description: 'If true, the pod starts even if the object is missing. Default:
+                                false.'
                               type: boolean
                           required:
                           - name
                           type: object
                         prefix:
-                          description: Put before each name.
+                          description: Text to put before each variable's name, such as BMC_. By default
+                            there is none.
                           type: string
                         secretRef:
-                          description: A Secret or ConfigMap in the operator's namespace.
+                          description: A Secret in the operator's namespace whose keys become variables.
                           properties:
                             name:
-                              description: Its name.
+                              description: The object's name.
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                               type: string
                             optional:
-                              description: Start the pod even if it is missing.
+                              description: 'If true, the pod starts even if the object is missing. Default:
+                                false.'
                               type: boolean
                           required:
                           - name
@@ -674,26 +759,29 @@ spec:
                       type: object
                     type: array
                   hostNetwork:
-                    description: Use the node's network, as Wake-on-LAN must.
+                    description: 'If true, the pod uses its node''s network, which a Wake-on-LAN broadcast
+                      needs. Default: false.'
                     type: boolean
                   image:
-                    description: The container's image.
+                    description: The container's image, such as curlimages/curl.
                     minLength: 1
                     type: string
                   imagePullPolicy:
-                    description: When the image is pulled.
+                    description: When the image is pulled. The default is Always for the tag latest or
+                      no tag, and otherwise IfNotPresent.
                     enum:
                     - Always
                     - IfNotPresent
                     - Never
                     type: string
                   imagePullSecrets:
-                    description: Credentials for the image's registry.
+                    description: 'The Secrets with credentials for the image''s registry, such as [{name:
+                      registry}].'
                     items:
                       description: An object in the operator's namespace.
                       properties:
                         name:
-                          description: Its name.
+                          description: The object's name.
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                           type: string
@@ -706,13 +794,15 @@ spec:
                       maxLength: 63
                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                       type: string
-                    description: Run only on nodes with these labels.
+                    description: Runs the pod only on nodes with these labels, such as those that can
+                      reach the machine's BMC. By default any other node that is awake may run it.
                     type: object
                   priorityClassName:
-                    description: The pod's PriorityClass.
+                    description: The name of the pod's PriorityClass. By default the cluster's default
+                      priority applies.
                     type: string
                   resources:
-                    description: What the container needs.
+                    description: The CPU and memory that the container requests and is limited to.
                     properties:
                       limits:
                         additionalProperties:
@@ -728,7 +818,8 @@ spec:
                             - false
                           pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                           x-kubernetes-preserve-unknown-fields: true
-                        description: What the container may use at most.
+                        description: 'The most that the container may use, such as {memory: 64Mi}. By
+                          default there is no limit.'
                         type: object
                       requests:
                         additionalProperties:
@@ -744,23 +835,27 @@ spec:
                             - false
                           pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                           x-kubernetes-preserve-unknown-fields: true
-                        description: What the scheduler sets aside.
+                        description: 'The resources that the scheduler reserves for the container, such
+                          as {cpu: 10m}. By default there are none.'
                         type: object
                     type: object
                   securityContext:
                     description: The container's security context, and the pod's fsGroup and supplementalGroups.
                     properties:
                       allowPrivilegeEscalation:
-                        description: Let a process gain more privileges than its parent.
+                        description: 'If false, no process can gain more privileges than its parent, as
+                          sudo does. Default: true.'
                         type: boolean
                       appArmorProfile:
-                        description: A seccomp or AppArmor profile.
+                        description: 'The container''s AppArmor profile, such as {type: RuntimeDefault}.'
                         properties:
                           localhostProfile:
-                            description: The profile on the node, with Localhost.
+                            description: The name of the profile on the node. Set it only with the type
+                              Localhost.
                             type: string
                           type:
-                            description: Where it comes from.
+                            description: 'Which profile applies: the container runtime''s, a file on the
+                              node, or none.'
                             enum:
                             - RuntimeDefault
                             - Localhost
@@ -770,67 +865,75 @@ spec:
                         - type
                         type: object
                       capabilities:
-                        description: Linux capabilities.
+                        description: Changes to the Linux capabilities that the container runtime grants
+                          by default.
                         properties:
                           add:
-                            description: Granted.
+                            description: The capabilities to grant, such as [NET_RAW].
                             items:
                               type: string
                             type: array
                           drop:
-                            description: Taken away.
+                            description: The capabilities to take away, such as [ALL].
                             items:
                               type: string
                             type: array
                         type: object
                       fsGroup:
-                        description: The group that owns the mounted files.
+                        description: The group id that owns the mounted files. By default root owns them.
                         maximum: 2147483647
                         minimum: 0
                         type: integer
                       privileged:
-                        description: Run with all of the host's privileges.
+                        description: 'If true, the container has all of the host''s privileges. Default:
+                          false.'
                         type: boolean
                       readOnlyRootFilesystem:
-                        description: Mount the image read-only.
+                        description: 'If true, the container''s root filesystem is read-only. Default:
+                          false.'
                         type: boolean
                       runAsGroup:
-                        description: The group id.
+                        description: The group id that the command runs as. The default is the container
+                          runtime's.
                         maximum: 2147483647
                         minimum: 0
                         type: integer
                       runAsNonRoot:
-                        description: Refuse to start as root.
+                        description: 'If true, the container does not start if it would run as root. Default:
+                          false.'
                         type: boolean
                       runAsUser:
-                        description: The user id.
+                        description: The user id that the command runs as. The default is the image's.
                         maximum: 2147483647
                         minimum: 0
                         type: integer
                       seLinuxOptions:
-                        description: An SELinux context.
+                        description: The container's SELinux context. By default the container runtime
+                          assigns one.
                         properties:
                           level:
-                            description: Its level.
+                            description: The SELinux level label.
                             type: string
                           role:
-                            description: Its role.
+                            description: The SELinux role label.
                             type: string
                           type:
-                            description: Its type.
+                            description: The SELinux type label.
                             type: string
                           user:
-                            description: Its user.
+                            description: The SELinux user label.
                             type: string
                         type: object
                       seccompProfile:
-                        description: A seccomp or AppArmor profile.
+                        description: 'The container''s seccomp profile, such as {type: RuntimeDefault}.'
                         properties:
                           localhostProfile:
-                            description: The profile on the node, with Localhost.
+                            description: The name of the profile on the node. Set it only with the type
+                              Localhost.
                             type: string
                           type:
-                            description: Where it comes from.
+                            description: 'Which profile applies: the container runtime''s, a file on the
+                              node, or none.'
                             enum:
                             - RuntimeDefault
                             - Localhost
@@ -840,7 +943,8 @@ spec:
                         - type
                         type: object
                       supplementalGroups:
-                        description: More groups for the process.
+                        description: Further group ids for the command's process. By default there are
+                          none.
                         items:
                           maximum: 2147483647
                           minimum: 0
@@ -848,16 +952,18 @@ spec:
                         type: array
                     type: object
                   serviceAccount:
-                    description: The pod's account. Without one it gets no API token.
+                    description: The name of the ServiceAccount that the pod runs as. By default the pod
+                      gets no token for the Kubernetes API.
                     pattern: ^$|^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
                   tolerations:
-                    description: Tolerated beside the control plane's taints.
+                    description: Further taints that the pod tolerates. It always tolerates those of the
+                      control plane.
                     items:
                       description: A taint that the pod tolerates.
                       properties:
                         effect:
-                          description: The taint's effect. Empty matches all.
+                          description: The effect of the taint. By default every effect matches.
                           enum:
                           - ''
                           - NoSchedule
@@ -865,46 +971,52 @@ spec:
                           - NoExecute
                           type: string
                         key:
-                          description: The taint's key. Empty, with Exists, matches all.
+                          description: The key of the taint. An empty key with the operator Exists matches
+                            every taint.
                           type: string
                         operator:
-                          description: How the value is compared.
+                          description: 'Equal matches a taint with this value, and Exists a taint with
+                            any value. Default: Equal.'
                           enum:
                           - Exists
                           - Equal
                           type: string
                         tolerationSeconds:
-                          description: How long a NoExecute taint is tolerated.
+                          description: How many seconds a NoExecute taint is tolerated. By default there
+                            is no limit.
                           type: integer
                         value:
-                          description: The taint's value.
+                          description: The value that the taint must have, with the operator Equal. By
+                            default it is empty.
                           type: string
                       type: object
                     type: array
                   ttlSecondsAfterFinished:
-                    description: 'How long the finished Job and its log are kept. Default: 600.'
+                    description: 'How many seconds the finished Job and its log are kept. Default: 600.'
                     maximum: 2147483647
                     minimum: 0
                     type: integer
                   volumeMounts:
-                    description: Where volumes that have no mountPath of their own appear.
+                    description: Where to mount the volumes that have no mountPath of their own.
                     items:
                       description: Where a volume appears in the container.
                       properties:
                         mountPath:
-                          description: The path.
+                          description: The path in the container at which the volume is mounted.
                           minLength: 1
                           type: string
                         name:
-                          description: The volume.
+                          description: The name of an entry in volumes.
                           maxLength: 63
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
                         readOnly:
-                          description: Mount it read-only.
+                          description: If true, the mount is read-only, as Secrets and ConfigMaps are
+                            in any case.
                           type: boolean
                         subPath:
-                          description: Mount only this file of the volume.
+                          description: Mounts only this file of the volume. By default the whole volume
+                            is mounted.
                           type: string
                       required:
                       - name
@@ -912,34 +1024,37 @@ spec:
                       type: object
                     type: array
                   volumes:
-                    description: Secrets and ConfigMaps to mount.
+                    description: The Secrets and ConfigMaps to mount. By default there are none.
                     items:
-                      description: A Secret or ConfigMap for the pod, in the short form or as in any pod.
+                      description: 'A Secret or ConfigMap to mount. Write it as in any pod, or in the
+                        short form {name: key, secretName: ssh-key, mountPath: /key}.'
                       properties:
                         configMap:
-                          description: A ConfigMap, as in any pod.
+                          description: A volume with the keys of a ConfigMap, written as in any pod.
                           properties:
                             defaultMode:
-                              description: The files' permission bits.
+                              description: 'The files'' permission bits, such as 0400. Default: 0644.'
                               maximum: 2147483647
                               minimum: 0
                               type: integer
                             items:
-                              description: Mount only these keys.
+                              description: Mounts only these keys. By default every key becomes a file.
                               items:
                                 description: A key and the file that it becomes.
                                 properties:
                                   key:
-                                    description: The key.
+                                    description: The key in the Secret or ConfigMap.
                                     minLength: 1
                                     type: string
                                   mode:
-                                    description: The file's permission bits.
+                                    description: The file's permission bits, such as 0400. The default
+                                      is the volume's defaultMode.
                                     maximum: 2147483647
                                     minimum: 0
                                     type: integer
                                   path:
-                                    description: The file, relative to the mount.
+                                    description: The path of the file, relative to where the volume is
+                                      mounted.
                                     minLength: 1
                                     type: string
                                 required:
@@ -948,54 +1063,58 @@ spec:
                                 type: object
                               type: array
                             name:
-                              description: The ConfigMap.
+                              description: The name of a ConfigMap in the operator's namespace.
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                               type: string
                             optional:
-                              description: Start the pod even if the source is missing.
+                              description: 'If true, the pod starts even if the Secret or ConfigMap is
+                                missing. Default: false.'
                               type: boolean
                           required:
                           - name
                           type: object
                         configMapName:
-                          description: Short for configMap.name.
+                          description: The name of a ConfigMap to mount. This is short for configMap.name.
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                           type: string
                         mountPath:
-                          description: Mount it here, with no entry in volumeMounts.
+                          description: Where to mount the volume, such as /key. Without this, it needs
+                            an entry in volumeMounts.
                           minLength: 1
                           type: string
                         name:
-                          description: The volume's name.
+                          description: The volume's name, by which volumeMounts refers to it.
                           maxLength: 63
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
                         secret:
-                          description: A Secret, as in any pod.
+                          description: A volume with the keys of a Secret, written as in any pod.
                           properties:
                             defaultMode:
-                              description: The files' permission bits.
+                              description: 'The files'' permission bits, such as 0400. Default: 0644.'
                               maximum: 2147483647
                               minimum: 0
                               type: integer
                             items:
-                              description: Mount only these keys.
+                              description: Mounts only these keys. By default every key becomes a file.
                               items:
                                 description: A key and the file that it becomes.
                                 properties:
                                   key:
-                                    description: The key.
+                                    description: The key in the Secret or ConfigMap.
                                     minLength: 1
                                     type: string
                                   mode:
-                                    description: The file's permission bits.
+                                    description: The file's permission bits, such as 0400. The default
+                                      is the volume's defaultMode.
                                     maximum: 2147483647
                                     minimum: 0
                                     type: integer
                                   path:
-                                    description: The file, relative to the mount.
+                                    description: The path of the file, relative to where the volume is
+                                      mounted.
                                     minLength: 1
                                     type: string
                                 required:
@@ -1004,10 +1123,11 @@ spec:
                                 type: object
                               type: array
                             optional:
-                              description: Start the pod even if the source is missing.
+                              description: 'If true, the pod starts even if the Secret or ConfigMap is
+                                missing. Default: false.'
                               type: boolean
                             secretName:
-                              description: The Secret.
+                              description: The name of a Secret in the operator's namespace.
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                               type: string
@@ -1015,7 +1135,7 @@ spec:
                           - secretName
                           type: object
                         secretName:
-                          description: Short for secret.secretName.
+                          description: The name of a Secret to mount. This is short for secret.secretName.
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                           type: string
@@ -1032,47 +1152,54 @@ spec:
                 - image
                 type: object
               startupPodSpec:
-                description: The pod that switches the machine on. Its command runs once for each wake.
+                description: A pod of your own that powers the machine on. Its command runs once for each
+                  wake. It is required unless a driver in spec.power can power the machine on, and is
+                  used in place of such a driver.
                 properties:
                   args:
-                    description: The command's arguments. $(NAME) stands for an environment variable.
+                    description: The command's arguments, in which $(NAME) stands for an environment variable.
+                      Without command and args, those of the image apply.
                     items:
                       type: string
                     type: array
                   command:
-                    description: Replaces the image's entrypoint.
+                    description: The command to run, such as [curl, --fail, http://nas:8000/poweroff].
+                      No shell reads it. The default is the image's entrypoint.
                     items:
                       type: string
                     type: array
                   env:
-                    description: Environment variables.
+                    description: Environment variables for the container, written as in any pod.
                     items:
                       description: An environment variable.
                       properties:
                         name:
-                          description: Its name.
+                          description: The variable's name.
                           minLength: 1
                           type: string
                         value:
-                          description: Its value. Keep passwords in a Secret, and use valueFrom.
+                          description: The variable's value, which is empty by default. For a password,
+                            use valueFrom with a Secret.
                           type: string
                         valueFrom:
                           description: Where the kubelet finds a variable's value.
                           properties:
                             configMapKeyRef:
-                              description: One key of a Secret or ConfigMap.
+                              description: Takes the value from one key of a ConfigMap in the operator's
+                                namespace.
                               properties:
                                 key:
-                                  description: The key.
+                                  description: The key whose value is used, such as password.
                                   minLength: 1
                                   type: string
                                 name:
-                                  description: Its name.
+                                  description: The object's name.
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
                                 optional:
-                                  description: Start the pod even if it is missing.
+                                  description: 'If true, the pod starts even if the object is missing.
+                                    Default: false.'
                                   type: boolean
                               required:
                               - name
@@ -1082,10 +1209,11 @@ spec:
                               description: A field of the pod itself.
                               properties:
                                 apiVersion:
-                                  description: The version that the path is written for.
+                                  description: 'The API version that the path is written for. Default:
+                                    v1.'
                                   type: string
                                 fieldPath:
-                                  description: The field, such as spec.nodeName.
+                                  description: The path of the field, such as spec.nodeName.
                                   minLength: 1
                                   type: string
                               required:
@@ -1095,10 +1223,12 @@ spec:
                               description: A request or limit of the container.
                               properties:
                                 containerName:
-                                  description: The container, which is named power.
+                                  description: The container to read it from. The pod's only container
+                                    is named power, and is the default.
                                   type: string
                                 divisor:
-                                  description: The unit of the value.
+                                  description: 'The unit in which the value is given, such as 1Mi. Default:
+                                    1.'
                                   maxItems: 0
                                   maxLength: 40
                                   maxProperties: 0
@@ -1112,26 +1242,28 @@ spec:
                                   pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                                   x-kubernetes-preserve-unknown-fields: true
                                 resource:
-                                  description: Which one, such as limits.memory.
+                                  description: The request or limit to read, such as limits.memory.
                                   minLength: 1
                                   type: string
                               required:
                               - resource
                               type: object
                             secretKeyRef:
-                              description: One key of a Secret or ConfigMap.
+                              description: Takes the value from one key of a Secret in the operator's
+                                namespace.
                               properties:
                                 key:
-                                  description: The key.
+                                  description: The key whose value is used, such as password.
                                   minLength: 1
                                   type: string
                                 name:
-                                  description: Its name.
+                                  description: The object's name.
                                   maxLength: 253
                                   pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                                   type: string
                                 optional:
-                                  description: Start the pod even if it is missing.
+                                  description: 'If true, the pod starts even if the object is missing.
+                                    Default: false.'
                                   type: boolean
                               required:
                               - name
@@ -1143,37 +1275,40 @@ spec:
                       type: object
                     type: array
                   envFrom:
-                    description: Secrets and ConfigMaps to take variables from.
+                    description: Secrets and ConfigMaps whose keys all become environment variables.
                     items:
                       description: A Secret or ConfigMap whose keys all become variables.
                       properties:
                         configMapRef:
-                          description: A Secret or ConfigMap in the operator's namespace.
+                          description: A ConfigMap in the operator's namespace whose keys become variables.
                           properties:
                             name:
-                              description: Its name.
+                              description: The object's name.
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                               type: string
                             optional:
-                              description: Start the pod even if it is missing.
+                              description: 'If true, the pod starts even if the object is missing. Default:
+                                false.'
                               type: boolean
                           required:
                           - name
                           type: object
                         prefix:
-                          description: Put before each name.
+                          description: Text to put before each variable's name, such as BMC_. By default
+                            there is none.
                           type: string
                         secretRef:
-                          description: A Secret or ConfigMap in the operator's namespace.
+                          description: A Secret in the operator's namespace whose keys become variables.
                           properties:
                             name:
-                              description: Its name.
+                              description: The object's name.
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                               type: string
                             optional:
-                              description: Start the pod even if it is missing.
+                              description: 'If true, the pod starts even if the object is missing. Default:
+                                false.'
                               type: boolean
                           required:
                           - name
@@ -1181,26 +1316,29 @@ spec:
                       type: object
                     type: array
                   hostNetwork:
-                    description: Use the node's network, as Wake-on-LAN must.
+                    description: 'If true, the pod uses its node''s network, which a Wake-on-LAN broadcast
+                      needs. Default: false.'
                     type: boolean
                   image:
-                    description: The container's image.
+                    description: The container's image, such as curlimages/curl.
                     minLength: 1
                     type: string
                   imagePullPolicy:
-                    description: When the image is pulled.
+                    description: When the image is pulled. The default is Always for the tag latest or
+                      no tag, and otherwise IfNotPresent.
                     enum:
                     - Always
                     - IfNotPresent
                     - Never
                     type: string
                   imagePullSecrets:
-                    description: Credentials for the image's registry.
+                    description: 'The Secrets with credentials for the image''s registry, such as [{name:
+                      registry}].'
                     items:
                       description: An object in the operator's namespace.
                       properties:
                         name:
-                          description: Its name.
+                          description: The object's name.
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                           type: string
@@ -1213,13 +1351,15 @@ spec:
                       maxLength: 63
                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                       type: string
-                    description: Run only on nodes with these labels.
+                    description: Runs the pod only on nodes with these labels, such as those that can
+                      reach the machine's BMC. By default any other node that is awake may run it.
                     type: object
                   priorityClassName:
-                    description: The pod's PriorityClass.
+                    description: The name of the pod's PriorityClass. By default the cluster's default
+                      priority applies.
                     type: string
                   resources:
-                    description: What the container needs.
+                    description: The CPU and memory that the container requests and is limited to.
                     properties:
                       limits:
                         additionalProperties:
@@ -1235,7 +1375,8 @@ spec:
                             - false
                           pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                           x-kubernetes-preserve-unknown-fields: true
-                        description: What the container may use at most.
+                        description: 'The most that the container may use, such as {memory: 64Mi}. By
+                          default there is no limit.'
                         type: object
                       requests:
                         additionalProperties:
@@ -1251,23 +1392,27 @@ spec:
                             - false
                           pattern: ^\+?([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$
                           x-kubernetes-preserve-unknown-fields: true
-                        description: What the scheduler sets aside.
+                        description: 'The resources that the scheduler reserves for the container, such
+                          as {cpu: 10m}. By default there are none.'
                         type: object
                     type: object
                   securityContext:
                     description: The container's security context, and the pod's fsGroup and supplementalGroups.
                     properties:
                       allowPrivilegeEscalation:
-                        description: Let a process gain more privileges than its parent.
+                        description: 'If false, no process can gain more privileges than its parent, as
+                          sudo does. Default: true.'
                         type: boolean
                       appArmorProfile:
-                        description: A seccomp or AppArmor profile.
+                        description: 'The container''s AppArmor profile, such as {type: RuntimeDefault}.'
                         properties:
                           localhostProfile:
-                            description: The profile on the node, with Localhost.
+                            description: The name of the profile on the node. Set it only with the type
+                              Localhost.
                             type: string
                           type:
-                            description: Where it comes from.
+                            description: 'Which profile applies: the container runtime''s, a file on the
+                              node, or none.'
                             enum:
                             - RuntimeDefault
                             - Localhost
@@ -1277,67 +1422,75 @@ spec:
                         - type
                         type: object
                       capabilities:
-                        description: Linux capabilities.
+                        description: Changes to the Linux capabilities that the container runtime grants
+                          by default.
                         properties:
                           add:
-                            description: Granted.
+                            description: The capabilities to grant, such as [NET_RAW].
                             items:
                               type: string
                             type: array
                           drop:
-                            description: Taken away.
+                            description: The capabilities to take away, such as [ALL].
                             items:
                               type: string
                             type: array
                         type: object
                       fsGroup:
-                        description: The group that owns the mounted files.
+                        description: The group id that owns the mounted files. By default root owns them.
                         maximum: 2147483647
                         minimum: 0
                         type: integer
                       privileged:
-                        description: Run with all of the host's privileges.
+                        description: 'If true, the container has all of the host''s privileges. Default:
+                          false.'
                         type: boolean
                       readOnlyRootFilesystem:
-                        description: Mount the image read-only.
+                        description: 'If true, the container''s root filesystem is read-only. Default:
+                          false.'
                         type: boolean
                       runAsGroup:
-                        description: The group id.
+                        description: The group id that the command runs as. The default is the container
+                          runtime's.
                         maximum: 2147483647
                         minimum: 0
                         type: integer
                       runAsNonRoot:
-                        description: Refuse to start as root.
+                        description: 'If true, the container does not start if it would run as root. Default:
+                          false.'
                         type: boolean
                       runAsUser:
-                        description: The user id.
+                        description: The user id that the command runs as. The default is the image's.
                         maximum: 2147483647
                         minimum: 0
                         type: integer
                       seLinuxOptions:
-                        description: An SELinux context.
+                        description: The container's SELinux context. By default the container runtime
+                          assigns one.
                         properties:
                           level:
-                            description: Its level.
+                            description: The SELinux level label.
                             type: string
                           role:
-                            description: Its role.
+                            description: The SELinux role label.
                             type: string
                           type:
-                            description: Its type.
+                            description: The SELinux type label.
                             type: string
                           user:
-                            description: Its user.
+                            description: The SELinux user label.
                             type: string
                         type: object
                       seccompProfile:
-                        description: A seccomp or AppArmor profile.
+                        description: 'The container''s seccomp profile, such as {type: RuntimeDefault}.'
                         properties:
                           localhostProfile:
-                            description: The profile on the node, with Localhost.
+                            description: The name of the profile on the node. Set it only with the type
+                              Localhost.
                             type: string
                           type:
-                            description: Where it comes from.
+                            description: 'Which profile applies: the container runtime''s, a file on the
+                              node, or none.'
                             enum:
                             - RuntimeDefault
                             - Localhost
@@ -1347,7 +1500,8 @@ spec:
                         - type
                         type: object
                       supplementalGroups:
-                        description: More groups for the process.
+                        description: Further group ids for the command's process. By default there are
+                          none.
                         items:
                           maximum: 2147483647
                           minimum: 0
@@ -1355,16 +1509,18 @@ spec:
                         type: array
                     type: object
                   serviceAccount:
-                    description: The pod's account. Without one it gets no API token.
+                    description: The name of the ServiceAccount that the pod runs as. By default the pod
+                      gets no token for the Kubernetes API.
                     pattern: ^$|^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
                   tolerations:
-                    description: Tolerated beside the control plane's taints.
+                    description: Further taints that the pod tolerates. It always tolerates those of the
+                      control plane.
                     items:
                       description: A taint that the pod tolerates.
                       properties:
                         effect:
-                          description: The taint's effect. Empty matches all.
+                          description: The effect of the taint. By default every effect matches.
                           enum:
                           - ''
                           - NoSchedule
@@ -1372,46 +1528,52 @@ spec:
                           - NoExecute
                           type: string
                         key:
-                          description: The taint's key. Empty, with Exists, matches all.
+                          description: The key of the taint. An empty key with the operator Exists matches
+                            every taint.
                           type: string
                         operator:
-                          description: How the value is compared.
+                          description: 'Equal matches a taint with this value, and Exists a taint with
+                            any value. Default: Equal.'
                           enum:
                           - Exists
                           - Equal
                           type: string
                         tolerationSeconds:
-                          description: How long a NoExecute taint is tolerated.
+                          description: How many seconds a NoExecute taint is tolerated. By default there
+                            is no limit.
                           type: integer
                         value:
-                          description: The taint's value.
+                          description: The value that the taint must have, with the operator Equal. By
+                            default it is empty.
                           type: string
                       type: object
                     type: array
                   ttlSecondsAfterFinished:
-                    description: 'How long the finished Job and its log are kept. Default: 600.'
+                    description: 'How many seconds the finished Job and its log are kept. Default: 600.'
                     maximum: 2147483647
                     minimum: 0
                     type: integer
                   volumeMounts:
-                    description: Where volumes that have no mountPath of their own appear.
+                    description: Where to mount the volumes that have no mountPath of their own.
                     items:
                       description: Where a volume appears in the container.
                       properties:
                         mountPath:
-                          description: The path.
+                          description: The path in the container at which the volume is mounted.
                           minLength: 1
                           type: string
                         name:
-                          description: The volume.
+                          description: The name of an entry in volumes.
                           maxLength: 63
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
                         readOnly:
-                          description: Mount it read-only.
+                          description: If true, the mount is read-only, as Secrets and ConfigMaps are
+                            in any case.
                           type: boolean
                         subPath:
-                          description: Mount only this file of the volume.
+                          description: Mounts only this file of the volume. By default the whole volume
+                            is mounted.
                           type: string
                       required:
                       - name
@@ -1419,34 +1581,37 @@ spec:
                       type: object
                     type: array
                   volumes:
-                    description: Secrets and ConfigMaps to mount.
+                    description: The Secrets and ConfigMaps to mount. By default there are none.
                     items:
-                      description: A Secret or ConfigMap for the pod, in the short form or as in any pod.
+                      description: 'A Secret or ConfigMap to mount. Write it as in any pod, or in the
+                        short form {name: key, secretName: ssh-key, mountPath: /key}.'
                       properties:
                         configMap:
-                          description: A ConfigMap, as in any pod.
+                          description: A volume with the keys of a ConfigMap, written as in any pod.
                           properties:
                             defaultMode:
-                              description: The files' permission bits.
+                              description: 'The files'' permission bits, such as 0400. Default: 0644.'
                               maximum: 2147483647
                               minimum: 0
                               type: integer
                             items:
-                              description: Mount only these keys.
+                              description: Mounts only these keys. By default every key becomes a file.
                               items:
                                 description: A key and the file that it becomes.
                                 properties:
                                   key:
-                                    description: The key.
+                                    description: The key in the Secret or ConfigMap.
                                     minLength: 1
                                     type: string
                                   mode:
-                                    description: The file's permission bits.
+                                    description: The file's permission bits, such as 0400. The default
+                                      is the volume's defaultMode.
                                     maximum: 2147483647
                                     minimum: 0
                                     type: integer
                                   path:
-                                    description: The file, relative to the mount.
+                                    description: The path of the file, relative to where the volume is
+                                      mounted.
                                     minLength: 1
                                     type: string
                                 required:
@@ -1455,54 +1620,58 @@ spec:
                                 type: object
                               type: array
                             name:
-                              description: The ConfigMap.
+                              description: The name of a ConfigMap in the operator's namespace.
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                               type: string
                             optional:
-                              description: Start the pod even if the source is missing.
+                              description: 'If true, the pod starts even if the Secret or ConfigMap is
+                                missing. Default: false.'
                               type: boolean
                           required:
                           - name
                           type: object
                         configMapName:
-                          description: Short for configMap.name.
+                          description: The name of a ConfigMap to mount. This is short for configMap.name.
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                           type: string
                         mountPath:
-                          description: Mount it here, with no entry in volumeMounts.
+                          description: Where to mount the volume, such as /key. Without this, it needs
+                            an entry in volumeMounts.
                           minLength: 1
                           type: string
                         name:
-                          description: The volume's name.
+                          description: The volume's name, by which volumeMounts refers to it.
                           maxLength: 63
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
                         secret:
-                          description: A Secret, as in any pod.
+                          description: A volume with the keys of a Secret, written as in any pod.
                           properties:
                             defaultMode:
-                              description: The files' permission bits.
+                              description: 'The files'' permission bits, such as 0400. Default: 0644.'
                               maximum: 2147483647
                               minimum: 0
                               type: integer
                             items:
-                              description: Mount only these keys.
+                              description: Mounts only these keys. By default every key becomes a file.
                               items:
                                 description: A key and the file that it becomes.
                                 properties:
                                   key:
-                                    description: The key.
+                                    description: The key in the Secret or ConfigMap.
                                     minLength: 1
                                     type: string
                                   mode:
-                                    description: The file's permission bits.
+                                    description: The file's permission bits, such as 0400. The default
+                                      is the volume's defaultMode.
                                     maximum: 2147483647
                                     minimum: 0
                                     type: integer
                                   path:
-                                    description: The file, relative to the mount.
+                                    description: The path of the file, relative to where the volume is
+                                      mounted.
                                     minLength: 1
                                     type: string
                                 required:
@@ -1511,10 +1680,11 @@ spec:
                                 type: object
                               type: array
                             optional:
-                              description: Start the pod even if the source is missing.
+                              description: 'If true, the pod starts even if the Secret or ConfigMap is
+                                missing. Default: false.'
                               type: boolean
                             secretName:
-                              description: The Secret.
+                              description: The name of a Secret in the operator's namespace.
                               maxLength: 253
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                               type: string
@@ -1522,7 +1692,7 @@ spec:
                           - secretName
                           type: object
                         secretName:
-                          description: Short for secret.secretName.
+                          description: The name of a Secret to mount. This is short for secret.secretName.
                           maxLength: 253
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                           type: string
@@ -1539,24 +1709,28 @@ spec:
                 - image
                 type: object
               taintsToRemove:
-                description: Taints to leave out of the group's template. The Node itself is not touched.
+                description: Taints to leave out of the group's template, which is the example node by
+                  which cluster-autoscaler judges whether a pod would fit. A pod that does not tolerate
+                  them can then wake the machine. The real Node keeps its taints. By default there are
+                  none.
                 items:
-                  description: Matches taints.
+                  description: A selector that matches taints by their key, and optionally by value and
+                    effect.
                   properties:
                     effect:
-                      description: Match only this effect.
+                      description: Matches only taints with this effect. By default any effect matches.
                       enum:
                       - NoSchedule
                       - PreferNoSchedule
                       - NoExecute
                       type: string
                     key:
-                      description: The taint's key.
+                      description: The key of the taints to match.
                       maxLength: 317
                       pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                       type: string
                     value:
-                      description: Match only this value.
+                      description: Matches only taints with this value. By default any value matches.
                       maxLength: 63
                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                       type: string
@@ -1581,13 +1755,13 @@ spec:
             description: What the operator has seen of the machine.
             properties:
               activationsLast24H:
-                description: How often it came up in the last 24 hours.
+                description: How many times the machine came up in the last 24 hours.
                 type: integer
               activationsTotal:
-                description: How often it has come up.
+                description: How many times the machine has come up.
                 type: integer
               claimSequence:
-                description: The number in the name of the latest claim.
+                description: The number at the end of the name of the latest claim that the operator created.
                 type: integer
               conditions:
                 description: What is going on, and why.
@@ -1628,10 +1802,11 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               failedBoots:
-                description: Failed boots in a row.
+                description: How many boots in a row have failed. Each one lengthens the back-off in setAside.
                 type: integer
               gpu:
-                description: What the GPU monitor has found. This outlives sleep, and the Kubernetes Node.
+                description: The faults that the GPU monitor has found. The record stays while the machine
+                  sleeps, and if its Kubernetes Node is deleted.
                 properties:
                   cleared:
                     description: The last value of the clear-gpu-faults annotation that was acted on.
@@ -1642,26 +1817,28 @@ spec:
                     format: date-time
                     type: string
                   dismissed:
-                    description: The marks of the reports that do not count, as a person has cleared them.
+                    description: The marks of the reports that are ignored, because a person has cleared
+                      them.
                     items:
                       type: string
                     type: array
                   faults:
-                    description: While there is one, the node is cordoned and the slot is not woken automatically.
+                    description: The current faults. While there is one, the node is cordoned and the
+                      slot is not woken automatically.
                     items:
                       description: A fatal finding of the GPU monitor.
                       properties:
                         bootID:
-                          description: The boot in which it was made.
+                          description: The bootID of the boot in which the fault was reported.
                           type: string
                         check:
-                          description: The type of the node condition.
+                          description: The type of the node condition that reported the fault.
                           type: string
                         mark:
-                          description: Tells this report from any other.
+                          description: An identifier that tells this report from any other.
                           type: string
                         message:
-                          description: That condition's message.
+                          description: The message of that node condition.
                           type: string
                       required:
                       - check
@@ -1674,24 +1851,24 @@ spec:
                     description: What remediation does about the faults, or why it does nothing.
                     type: string
                   remediations:
-                    description: The latest attempts, oldest first. They are the slot's budget.
+                    description: The latest attempts, oldest first. They count against remediation.maxAttempts.
                     items:
-                      description: One attempt to mend a fault.
+                      description: One attempt to repair a GPU fault by a reset or a reboot.
                       properties:
                         kind:
-                          description: What the janitor is asked for.
+                          description: The kind of object that is created for the janitor.
                           enum:
                           - RebootNode
                           - GPUReset
                           type: string
                         message:
-                          description: What it waits for, or how it ended.
+                          description: What the attempt waits for, or how it ended.
                           type: string
                         name:
-                          description: The name of that request.
+                          description: The name of that object.
                           type: string
                         stage:
-                          description: How far it got.
+                          description: How far the attempt has got.
                           enum:
                           - draining
                           - requested
@@ -1700,11 +1877,11 @@ spec:
                           - cancelled
                           type: string
                         startedAt:
-                          description: When it began.
+                          description: When the attempt began.
                           format: date-time
                           type: string
                         uuids:
-                          description: The GPUs to reset.
+                          description: The UUIDs of the GPUs to reset.
                           items:
                             type: string
                           type: array
@@ -1721,7 +1898,8 @@ spec:
                     type: string
                 type: object
               health:
-                description: offline is asleep on purpose; lost went silent while in service.
+                description: The machine's health. offline means that it is asleep on purpose, and lost
+                  that its kubelet went silent while it was in service.
                 enum:
                 - healthy
                 - unhealthy
@@ -1730,60 +1908,62 @@ spec:
                 - unknown
                 type: string
               inventory:
-                description: What the machine last showed while in service. The group's template is built
-                  from it.
+                description: What the machine's Node last showed while it was in service. The group's
+                  template is built from this, so that cluster-autoscaler knows what a sleeping machine
+                  offers.
                 properties:
                   allocatable:
                     additionalProperties:
                       type: string
-                    description: Its resources. A count of devices never falls here; nodeCapacity overrides
-                      it.
+                    description: The Node's allocatable resources. The count of an extended resource,
+                      such as nvidia.com/gpu, never falls here. spec.nodeCapacity overrides these values.
                     type: object
                   devicePlugins:
-                    description: The DaemonSets and static pods that may offer its devices, as namespace/name.
-                      The gate waits for them after a resume. Absent until the machine has been in service
-                      with devices.
+                    description: The DaemonSets and static pods that may offer the machine's devices,
+                      as namespace/name. The readiness gate waits for them after a resume from suspend.
+                      The field is absent until the machine has been in service with devices.
                     items:
                       type: string
                     type: array
                   devicePools:
-                    description: The pools that they are in.
+                    description: The ResourceSlice pools that those devices belong to.
                     items:
-                      description: A pool of ResourceSlices that was seen complete.
+                      description: A pool of ResourceSlices of which the operator has seen every slice.
                       properties:
                         absent:
-                          description: True once the machine has been in service without it, in a later
-                            boot.
+                          description: True once the machine has been in service without this pool, in
+                            a later boot.
                           type: boolean
                         bootID:
-                          description: The boot in which it was last seen complete.
+                          description: The bootID of the boot in which the pool was last seen complete.
                           type: string
                         driver:
-                          description: The driver that publishes it.
+                          description: The DRA driver that publishes the pool.
                           type: string
                         name:
                           description: The pool's name.
                           type: string
                         sharedCounters:
-                          description: What its devices share.
+                          description: The counter sets that the pool's devices share.
                           items:
-                            description: What the partitions of one card share.
+                            description: A set of counters that the partitions of one card share, such
+                              as its memory.
                             properties:
                               counters:
                                 additionalProperties:
                                   type: string
-                                description: How much there is of each.
+                                description: The total amount of each counter.
                                 type: object
                               name:
-                                description: The name by which devices draw on it.
+                                description: The name by which devices refer to the set.
                                 type: string
                             required:
                             - name
                             type: object
                           type: array
                         tooLarge:
-                          description: True if its devices would not fit into this status, and are left
-                            out.
+                          description: True if the pool's devices are left out, because they would not
+                            fit into this status.
                           type: boolean
                       required:
                       - driver
@@ -1791,93 +1971,98 @@ spec:
                       type: object
                     type: array
                   devices:
-                    description: The devices of its ResourceSlices.
+                    description: The devices that the machine published in ResourceSlices.
                     items:
                       description: One device of a ResourceSlice.
                       properties:
                         allowMultipleAllocations:
-                          description: Whether several claims may share it.
+                          description: Whether several ResourceClaims may share the device.
                           type: boolean
                         attributes:
                           additionalProperties:
-                            description: One value, or one list of values, under the name of its type.
+                            description: The value of a device attribute. Only the field of its type is
+                              set.
                             properties:
                               bool:
-                                description: True or false.
+                                description: The value, if it is true or false.
                                 type: boolean
                               bools:
-                                description: Truth values.
+                                description: The values, if they are booleans.
                                 items:
                                   type: boolean
                                 type: array
                               int:
-                                description: A number.
+                                description: The value, if it is an integer.
                                 type: integer
                               ints:
-                                description: Numbers.
+                                description: The values, if they are integers.
                                 items:
                                   type: integer
                                 type: array
                               string:
-                                description: A text.
+                                description: The value, if it is a string.
                                 type: string
                               strings:
-                                description: Texts.
+                                description: The values, if they are strings.
                                 items:
                                   type: string
                                 type: array
                               version:
-                                description: A semantic version.
+                                description: The value, if it is a semantic version.
                                 type: string
                               versions:
-                                description: Semantic versions.
+                                description: The values, if they are semantic versions.
                                 items:
                                   type: string
                                 type: array
                             type: object
-                          description: Its attributes. A key without a domain is in the driver's.
+                          description: The device's attributes. A key without a domain is in the driver's
+                            domain.
                           type: object
                         capacity:
                           additionalProperties:
                             type: string
-                          description: Its capacities, such as memory, with keys like those of attributes.
+                          description: The device's capacities, such as memory. A key without a domain
+                            is in the driver's domain.
                           type: object
                         consumesCounters:
-                          description: What it takes of its pool's sharedCounters.
+                          description: What the device takes from its pool's sharedCounters while it is
+                            allocated.
                           items:
                             description: What a device takes from a counter set while it is allocated.
                             properties:
                               counterSet:
-                                description: The set's name.
+                                description: The name of the counter set.
                                 type: string
                               counters:
                                 additionalProperties:
                                   type: string
-                                description: How much it takes of each.
+                                description: How much of each counter the device takes.
                                 type: object
                             required:
                             - counterSet
                             type: object
                           type: array
                         driver:
-                          description: The driver that publishes it.
+                          description: The DRA driver that publishes the device.
                           type: string
                         missing:
                           description: True for a GPU that the driver once published, and now leaves out.
                           type: boolean
                         name:
-                          description: Its name in that pool.
+                          description: The device's name in that pool.
                           type: string
                         pool:
-                          description: The pool that it is in.
+                          description: The pool that the device belongs to.
                           type: string
                         taints:
-                          description: Its taints.
+                          description: The taints that the driver put on the device.
                           items:
                             description: A taint that the driver put on a device.
                             properties:
                               effect:
-                                description: What it does to claims that do not tolerate it.
+                                description: What the taint does to ResourceClaims that do not tolerate
+                                  it.
                                 type: string
                               key:
                                 description: The taint's key.
@@ -1899,33 +2084,35 @@ spec:
                   labels:
                     additionalProperties:
                       type: string
-                    description: Its labels, without the declared ones and ours.
+                    description: The Node's labels, except those from spec.nodeLabels and the operator's
+                      own.
                     type: object
                   shortOf:
                     additionalProperties:
                       type: string
-                    description: The extended resources of which it last offered fewer than allocatable
-                      has, and how many.
+                    description: The extended resources of which the Node last offered fewer than allocatable
+                      records, each with the count that it did offer.
                     type: object
                   taints:
-                    description: Its taints, without the declared and the passing ones.
+                    description: The Node's taints, except those from spec.nodeTaints and temporary ones
+                      such as node.kubernetes.io/not-ready.
                     items:
                       description: A taint on the machine's Kubernetes Node.
                       properties:
                         effect:
-                          description: What it does to pods that do not tolerate it.
+                          description: What the taint does to pods that do not tolerate it.
                           enum:
                           - NoSchedule
                           - PreferNoSchedule
                           - NoExecute
                           type: string
                         key:
-                          description: The taint's key.
+                          description: The taint's key, such as example.com/dedicated.
                           maxLength: 317
                           pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                           type: string
                         value:
-                          description: The taint's value.
+                          description: The taint's value. By default it has none.
                           maxLength: 63
                           pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?)?$
                           type: string
@@ -1936,61 +2123,66 @@ spec:
                     type: array
                 type: object
               labeler:
-                description: What the labeler knows of the machine. It outlasts the Node and its ResourceSlices.
+                description: What the labeler knows of the machine. The record stays after the Node and
+                  its ResourceSlices are gone.
                 properties:
                   classes:
                     additionalProperties:
-                      description: Where a machine stands in one class of devices.
+                      description: How a machine is counted in one class of devices, and which machines
+                        it is compared with.
                       properties:
                         partition:
-                          description: The machines with this key learn their expected count from each
-                            other.
+                          description: Machines with the same partition learn their expected count from
+                            each other.
                           type: string
                         source:
-                          description: The source that counted its devices. Empty in a class without sources.
+                          description: The source that counted the machine's devices. It is empty in a
+                            class without sources.
                           type: string
                       required:
                       - source
                       - partition
                       type: object
-                    description: By the name of the class of devices.
+                    description: How the machine is counted in each class of devices, by the name of the
+                      class.
                     type: object
                   labels:
                     additionalProperties:
                       type: string
-                    description: The labeler's labels.
+                    description: The labels that the labeler keeps on the Node.
                     type: object
                   nodeUid:
-                    description: The Node that this was taken from. Another Node of the machine is given
-                      these labels.
+                    description: The uid of the Node that this was taken from. If the machine registers
+                      a new Node, that Node is given these labels.
                     type: string
                 required:
                 - nodeUid
                 type: object
               lastClaim:
-                description: The slot's latest claim. This outlives the claim itself.
+                description: A summary of the slot's latest NodeClaim, which stays after that claim is
+                  deleted.
                 properties:
                   attempt:
-                    description: How many startup Jobs it made.
+                    description: How many startup Jobs were created for the claim.
                     type: integer
                   call:
-                    description: What asked for it.
+                    description: What asked for the machine, as in the claim's spec.request.call.
                     type: string
                   finishedAt:
-                    description: When it ended.
+                    description: When the claim completed or failed.
                     format: date-time
                     type: string
                   group:
-                    description: The group that it was asked of.
+                    description: The group that was asked for a machine.
                     type: string
                   message:
-                    description: The same, for people.
+                    description: What the claim waits for, or how it ended, in a sentence.
                     type: string
                   name:
                     description: The claim's name.
                     type: string
                   phase:
-                    description: How far it got.
+                    description: The last phase that the claim reached.
                     enum:
                     - pending
                     - booting
@@ -2003,14 +2195,14 @@ spec:
                     format: date-time
                     type: string
                   reason:
-                    description: What it waits for, or how it ended.
+                    description: What the claim waits for, or how it ended, in one word.
                     type: string
                   releasedAt:
-                    description: When it was deleted.
+                    description: When the release of the machine began.
                     format: date-time
                     type: string
                   requestedAt:
-                    description: When it was made.
+                    description: When the machine was requested.
                     format: date-time
                     type: string
                 required:
@@ -2019,7 +2211,7 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               lastShutdownTime:
-                description: When it was last confirmed off.
+                description: When the machine was last confirmed off.
                 format: date-time
                 type: string
               lastStartupTime:
@@ -2034,7 +2226,8 @@ spec:
                 description: The metadata.generation that this status was computed from.
                 type: integer
               phase:
-                description: Where the machine is in its life.
+                description: Where the machine is between off and in service. The phase ready means in
+                  service.
                 enum:
                 - 'off'
                 - pending
@@ -2045,48 +2238,52 @@ spec:
               podWakes:
                 additionalProperties:
                   type: integer
-                description: How often it was woken for each pod that still waited then, by the start
-                  of its uid.
+                description: How many times the machine was woken for each pod that was still Pending
+                  at the last wake. The keys are the first characters of the pods' uids.
                 type: object
               powerState:
-                description: on from the kubelet's return until the machine is confirmed off or lost.
+                description: The state is on from when the kubelet reports until the machine is confirmed
+                  off or counts as lost.
                 enum:
                 - 'on'
                 - 'off'
                 type: string
               recentActivations:
-                description: The times behind activationsLast24H.
+                description: The times at which the machine came up, from which activationsLast24H is
+                  counted.
                 items:
                   format: date-time
                   type: string
                 type: array
               refusedShutdowns:
-                description: Refused shutdowns in a row.
+                description: How many shutdowns in a row were refused. Each one lengthens the wait before
+                  the next.
                 type: integer
               savings:
-                description: What being asleep on purpose has saved, as an estimate from spec.pricing.
+                description: What putting the machine to sleep has saved, estimated from spec.pricing.
                 properties:
                   hours:
-                    description: The length of the finished sleeps.
+                    description: The total length of the finished sleeps, in hours.
                     type: number
                   kwh:
-                    description: The energy that they saved.
+                    description: The energy that the finished sleeps saved, in kWh.
                     type: number
                   money:
-                    description: The money that they saved.
+                    description: The money that the finished sleeps saved, in the currency of hourlyRate.
                     type: number
                   sleep:
-                    description: The sleep that is going on, and is not yet in the totals.
+                    description: The machine's current sleep, which is not yet counted in the totals.
                     properties:
                       hourlyRate:
-                        description: The slot's hourlyRate since then.
+                        description: The hourlyRate at which this sleep is counted.
                         type: number
                       since:
-                        description: When it began, or last got other rates.
+                        description: When the sleep began, or when the slot's hourlyRate or watts last
+                          changed during it.
                         format: date-time
                         type: string
                       watts:
-                        description: The slot's watts since then.
+                        description: The power draw at which this sleep is counted.
                         type: number
                     required:
                     - since
@@ -2094,10 +2291,11 @@ spec:
                     type: object
                 type: object
               setAside:
-                description: The back-off after a failed boot.
+                description: The back-off after a failed boot, during which the slot is not woken automatically.
                 properties:
                   generation:
-                    description: The spec that failed. A change of spec ends the back-off.
+                    description: The metadata.generation whose boot failed. Any change to the spec ends
+                      the back-off.
                     type: integer
                   until:
                     description: When the slot may be woken automatically again.

@@ -34,7 +34,8 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A request to reset GPUs, with the GPU Operator's operands out of the way.
+        description: A GPUReset asks the janitor to reset a node's GPUs. The GPU Operator's services on
+          the node are stopped meanwhile. Your own pods are not drained, so move them first.
         properties:
           apiVersion:
             description: Always janitor.dgxc.nvidia.com/v1alpha1.
@@ -45,10 +46,11 @@ spec:
           metadata:
             type: object
           spec:
-            description: Which GPUs of which node.
+            description: Which GPUs to reset, and on which node.
             properties:
               nodeName:
-                description: The name of the Kubernetes Node. Immutable.
+                description: The name of the Kubernetes Node to act on, as `kubectl get nodes` shows it.
+                  It cannot be changed.
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 type: string
@@ -56,16 +58,17 @@ spec:
                 - message: 'is immutable: make another object'
                   rule: self == oldSelf
               selector:
-                description: Which GPUs. Leave it out for all of them. Immutable.
+                description: Which GPUs to reset. By default all of the node's GPUs are reset. It cannot
+                  be changed.
                 properties:
                   pciBusIDs:
-                    description: Such as 0000:01:00.0.
+                    description: The PCI addresses of GPUs to reset, such as 0000:01:00.0.
                     items:
                       pattern: ^[0-9a-fA-F]{4}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}\.[0-9a-fA-F]$
                       type: string
                     type: array
                   uuids:
-                    description: As `nvidia-smi -L` prints them.
+                    description: The UUIDs of GPUs to reset, as `nvidia-smi -L` prints them.
                     items:
                       pattern: ^GPU-[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$
                       type: string
@@ -82,7 +85,7 @@ spec:
             description: How far the reset has got.
             properties:
               completionTime:
-                description: When the work ended, well or not.
+                description: When the work ended, whether it succeeded or failed.
                 format: date-time
                 type: string
               conditions:
@@ -124,29 +127,31 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               jobRef:
-                description: The reset Job.
+                description: The Job that runs the reset.
                 properties:
                   apiVersion:
-                    description: Always batch/v1.
+                    description: The Job's API version, which is always batch/v1.
                     type: string
                   kind:
-                    description: Always Job.
+                    description: The kind, which is always Job.
                     type: string
                   name:
                     description: The Job's name.
                     type: string
                   namespace:
-                    description: The operator's namespace.
+                    description: The Job's namespace, which is the operator's.
                     type: string
                   uid:
                     description: The Job's uid.
                     type: string
                 type: object
               managedServices:
-                description: The operands that were stopped. It is written before they are.
+                description: The GPU Operator's services that are stopped on the node for the reset. This
+                  is recorded before they are stopped.
                 properties:
                   nodeLabels:
-                    description: Their deploy labels, which are restored however the reset ends.
+                    description: The node labels that deploy those services. They are restored however
+                      the reset ends.
                     items:
                       type: string
                     type: array
@@ -155,7 +160,7 @@ spec:
                 description: The metadata.generation that this status was computed from.
                 type: integer
               phase:
-                description: The conditions in one word.
+                description: A summary of the conditions in one word.
                 enum:
                 - Pending
                 - InProgress

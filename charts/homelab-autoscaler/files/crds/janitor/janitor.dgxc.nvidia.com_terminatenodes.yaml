@@ -34,7 +34,8 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A request to power a machine off, delete its Node and keep it out of scale-ups.
+        description: A TerminateNode asks the janitor to drain a machine, power it off, delete its Node
+          and keep it out of scale-ups.
         properties:
           apiVersion:
             description: Always janitor.dgxc.nvidia.com/v1alpha1.
@@ -45,13 +46,15 @@ spec:
           metadata:
             type: object
           spec:
-            description: Which machine, and how gently.
+            description: Which machine to shut down, and whether it is drained first.
             properties:
               force:
-                description: Skips the drain. Exclusions and guards still hold.
+                description: 'If true, the machine is shut down without a drain. Node exclusions and guards
+                  still apply. Default: false.'
                 type: boolean
               nodeName:
-                description: The name of the Kubernetes Node. Immutable.
+                description: The name of the Kubernetes Node to act on, as `kubectl get nodes` shows it.
+                  It cannot be changed.
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                 type: string
@@ -65,10 +68,11 @@ spec:
             description: How far the request has got.
             properties:
               bootID:
-                description: The boot that the signal is meant for.
+                description: The Node's bootID before the reboot or termination. The request is meant
+                  for that boot only.
                 type: string
               completionTime:
-                description: When the work ended, well or not.
+                description: When the work ended, whether it succeeded or failed.
                 format: date-time
                 type: string
               conditions:
