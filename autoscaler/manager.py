@@ -35,10 +35,10 @@ _FLUSH_SECONDS = 2
 
 @dataclass(frozen=True)
 class Feature:
-    """A part that the core does not know of. Its module is imported only if it is enabled."""
+    """An optional part of the operator. Its module is imported only if it is enabled."""
 
     module: str
-    """It has `async def wire(wiring: Wiring) -> None`."""
+    """The name of a module that has `async def wire(wiring: Wiring) -> None`."""
     enabled: Callable[[Global], bool]
 
 
@@ -55,6 +55,8 @@ FEATURES = (
 
 @dataclass(frozen=True)
 class Settings:
+    """The flags of `homelab-autoscaler run`."""
+
     kubeconfig: Path | None
     namespace: str
     config: Path | None
@@ -68,7 +70,7 @@ class Settings:
 
 
 async def operate(settings: Settings) -> None:
-    """Run until SIGTERM or SIGINT. A part that dies takes the process with it."""
+    """Run the operator until SIGTERM or SIGINT. If any part fails, the process ends."""
     stop = asyncio.Event()
     for signal_number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(signal_number, stop.set)
@@ -130,17 +132,17 @@ async def operate(settings: Settings) -> None:
             grpc=str(settings.grpc_server_address),
         )
         async with asyncio.TaskGroup() as tasks:
-            base = tasks.create_task(cluster.run())
+            watching = tasks.create_task(cluster.run())
             parts = (server.run(), calls.relay(), elector.run(control) if elector else control())
-            working = list(map(tasks.create_task, (*parts, collect_in_lulls(cluster.listed))))
+            running = list(map(tasks.create_task, (*parts, collect_in_lulls(cluster.listed))))
             await stop.wait()
 
-            # All state is in the API server, so a pass may be cut short anywhere.
+            # All state is in the API server, so a reconcile may be cut short anywhere.
             log.info("stopping")
-            for task in working:
+            for task in running:
                 task.cancel()
-            await asyncio.wait(working)
+            await asyncio.wait(running)
             with suppress(TimeoutError):
                 await asyncio.wait_for(cluster.events.flush(), _FLUSH_SECONDS)
-            base.cancel()
+            watching.cancel()
     log.info("stopped")

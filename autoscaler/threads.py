@@ -1,4 +1,4 @@
-"""Calls that may never return."""
+"""Runs blocking calls that may never return."""
 
 import threading
 from collections.abc import Callable
@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 def detached(call: Callable[[], T]) -> Future[T]:
-    """Run it in a thread that is not waited for at exit, as an executor's would be."""
+    """Run `call` in a daemon thread. An executor's thread would keep the process from exiting."""
     result: Future[T] = Future()
     result.set_running_or_notify_cancel()
 

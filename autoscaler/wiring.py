@@ -1,4 +1,4 @@
-"""What a feature plugs into. `manager` lists the features, and each has a `wiring` module."""
+"""The interface between `manager`, which lists the features, and their `wiring` modules."""
 
 from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack
@@ -14,16 +14,16 @@ Controller = Callable[[], Coroutine[Any, Any, None]]
 
 @dataclass
 class Wiring:
-    """The operator while it starts. A feature's `wire` function adds its parts to this."""
+    """The parts of an operator that is starting. A feature's `wire` function adds its own."""
 
     cluster: Cluster
     stack: AsyncExitStack
-    """It is closed when the operator stops. Servers that every replica runs go here."""
+    """This stack is closed when the operator stops. Servers that every replica runs go here."""
     grpc_host: str
     has_webhook: bool
     controllers: list[Controller] = field(default_factory=list)
     """Only the leader runs these."""
     validators: dict[str, Judge] = field(default_factory=dict)
-    """Admission for a feature's own kinds, by their apiVersion."""
+    """These validate a feature's own kinds at admission, by their apiVersion."""
     health_steps: HealthStepsFactory | None = None
-    """Steps that run inside each pass over a slot."""
+    """This makes the health steps that run inside each reconcile of a slot."""

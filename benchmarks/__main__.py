@@ -1,4 +1,4 @@
-"""`make bench`: prints a Markdown table, a row at a time."""
+"""The command behind `make bench`. It prints a Markdown table, a row at a time."""
 
 import asyncio
 import dataclasses
@@ -11,6 +11,8 @@ from benchmarks.figures import Figure, Plan, Run
 
 
 def row(figure: Figure) -> str:
+    """Return the figure as a row of the table."""
+
     def shown(value: float | None) -> str:
         digits = ".0f" if value and value >= 100 else ".3g"
         return "" if value is None else f"{value:{digits}} {figure.unit}".strip()
@@ -23,6 +25,7 @@ def row(figure: Figure) -> str:
 
 
 async def report(plan: Plan) -> None:
+    """Run the benchmark, and print each row as soon as it is measured."""
     click.echo("| Figure | Measured | Baseline | At most | | Go operator |\n" + "|---" * 6 + "|")
     with Caller() as caller:
         async for figure in Run(plan, caller).figures():

@@ -22,10 +22,12 @@ SERVICE = pb.DESCRIPTOR.services_by_name["CloudProvider"]
 
 
 async def canned(request: bytes, context: object) -> bytes:
+    """Answer any call with an empty message."""
     return b""
 
 
 async def main(address: str, kubeconfig: str, certificates: str) -> None:
+    """Use each library once, so that it takes its memory, and then serve gRPC."""
     models = [pydantic.create_model(f"M{n}", name=(str, ""), size=(int, 0)) for n in range(40)]
     jsonschema.validate({}, models[0].model_json_schema())
 

@@ -1,4 +1,4 @@
-"""cluster-autoscaler's idle loop, replayed from a process that has nothing else to do."""
+"""Replays cluster-autoscaler's idle loop, from a process that has nothing else to do."""
 
 import asyncio
 import multiprocessing
@@ -22,7 +22,11 @@ _PER_GROUP = ("Nodes", "TemplateNodeInfo", "TargetSize", "GetOptions")
 
 
 def idle_loop(nodes: Iterable[Node]) -> Calls:
-    """Two calls, four for each group, three for each sleeper and five for any other node."""
+    """Return the calls of one scan in which cluster-autoscaler has nothing to do.
+
+    It makes two calls, then four for each group, three for each sleeping node and five for any
+    other.
+    """
     # Each of these requests begins with the group's id.
     group = pb.NodeGroupNodesRequest(id=GROUP).SerializeToString()
     calls = [("Refresh", b""), ("NodeGroups", b""), *((f"NodeGroup{m}", group) for m in _PER_GROUP)]
@@ -51,11 +55,13 @@ def _replay(address: str, calls: Calls, while_exists: Path | None) -> list[float
 
 
 class Caller(ProcessPoolExecutor):
+    """A separate process that makes gRPC calls and times them."""
+
     def __init__(self) -> None:
         super().__init__(1, multiprocessing.get_context("spawn"))
 
     def replay(
         self, address: str, calls: Calls, while_exists: Path | None = None
     ) -> asyncio.Future[list[float]]:
-        """The seconds that each call took. With a file, the loop repeats until that is gone."""
+        """Return the seconds that each call took, repeating until `while_exists` is deleted."""
         return asyncio.wrap_future(self.submit(_replay, address, calls, while_exists))

@@ -1,4 +1,4 @@
-"""The run: each figure, its baseline and its target."""
+"""Measures each figure, and gives it its baseline and its target."""
 
 import asyncio
 import os
@@ -21,6 +21,8 @@ from benchmarks.subject import Subject
 
 @dataclass(frozen=True)
 class Plan:
+    """The sizes of a run. `small`, `medium` and `large` are numbers of slots."""
+
     small: int = 5
     medium: int = 50
     large: int = 500
@@ -33,21 +35,25 @@ class Plan:
 
 @dataclass(frozen=True)
 class Figure:
+    """One row of the table. `peer` is the Go operator's value."""
+
     name: str
     value: float
     unit: str
     limit: float
-    """In the unit or, if `relative`, as a multiple of the baseline."""
+    """The target, in the unit or, if `relative`, as a multiple of the baseline."""
     baseline: float | None = None
     relative: bool = False
     peer: float | None = None
 
     @property
     def score(self) -> float:
+        """The number that is compared with the limit."""
         return self.value / self.baseline if self.relative and self.baseline else self.value
 
     @property
     def holds(self) -> bool:
+        """Whether the target is met."""
         return self.score <= self.limit
 
 
@@ -60,12 +66,15 @@ async def _seconds_of(*command: str) -> float:
 
 
 class Run:
+    """One run of the whole benchmark."""
+
     def __init__(self, plan: Plan, caller: Caller) -> None:
         self._plan = plan
         self._caller = caller
         self._peer = named_by(peer.VARIABLE)
 
     async def figures(self) -> AsyncIterator[Figure]:
+        """Yield each figure as soon as it has been measured."""
         plan = self._plan
         program = str(Path(sys.executable).with_name("homelab-autoscaler"))
         ours, bare = [
@@ -85,7 +94,7 @@ class Run:
                         yield figure
 
     async def _bare(self, subject: Subject) -> tuple[Process, str, float]:
-        """The process, its address, and the seconds until it answered."""
+        """Start the baseline process. Return it, its address, and the seconds until it answered."""
         sandbox = subject.fleet.plane.sandbox
         address = f"{HOST}:{sandbox.free_port()}"
         files = (subject.kubeconfig, subject.operator.webhook_certificates)
@@ -113,6 +122,7 @@ class Run:
         ]
 
     async def _at_rest(self, subject: Subject) -> list[Figure]:
+        """Measure the start, the idle cost, the reactions and the memory of the medium pool."""
         plan, plane, at = self._plan, subject.fleet.plane, f"{self._plan.medium} slots"
         await subject.fleet.add_pods(plan.medium * 5)
         starts = [await subject.restart() for _ in range(3)]
@@ -144,11 +154,12 @@ class Run:
         ]
 
     async def _reads(self, large: Subject, small: Subject) -> list[Figure]:
+        """Measure cluster-autoscaler's read calls on the large pool."""
         plan, plane, at = self._plan, large.fleet.plane, f"{self._plan.large} slots"
         _, bare, _ = await self._bare(large)
         loop, few = idle_loop(large.fleet.nodes), idle_loop(small.fleet.nodes)
-        # In turns, so that all meet the same noise.
-        turns: dict[str, tuple[str, Calls]] = {
+        # The servers are timed alternately, so that all meet the same noise.
+        targets: dict[str, tuple[str, Calls]] = {
             "ours": (large.operator.grpc_address, loop),
             "bare": (bare, loop),
             "small": (small.operator.grpc_address, few * (len(loop) // len(few))),
@@ -156,16 +167,16 @@ class Run:
         async with AsyncExitStack() as stack:
             if self._peer:
                 other = await stack.enter_async_context(Peer.open(self._peer, plan.large))
-                turns["peer"] = other.address, idle_loop(other.fleet.nodes)
+                targets["peer"] = other.address, idle_loop(other.fleet.nodes)
             await large.quiet()
             before = await meters.requests(plane)
-            runs: dict[str, list[list[float]]] = {who: [] for who in turns}
+            runs: dict[str, list[list[float]]] = {server: [] for server in targets}
             for _ in range(plan.rounds):
-                for who, turn in turns.items():
-                    runs[who].append(await self._caller.replay(*turn))
+                for server, target in targets.items():
+                    runs[server].append(await self._caller.replay(*target))
             caused = sum(await meters.requests(plane)) - sum(before)
-        loops = {who: 1000 * median(map(sum, found)) for who, found in runs.items()}
-        calls = {who: 1000 * median(map(median, found)) for who, found in runs.items()}
+        loops = {server: 1000 * median(map(sum, timings)) for server, timings in runs.items()}
+        calls = {server: 1000 * median(map(median, timings)) for server, timings in runs.items()}
         name = f"One idle loop of {len(loop)} calls, {at}"
         return [
             Figure(name, loops["ours"], "ms", 1.25, loops["bare"], True, loops.get("peer")),
@@ -174,14 +185,18 @@ class Run:
         ]
 
     async def _slowest_read(self, subject: Subject, meanwhile: Awaitable[None]) -> float:
+        """Return the milliseconds of the slowest read call while `meanwhile` runs."""
         fleet = subject.fleet
-        (going := fleet.plane.sandbox.directory / "going").touch()
-        reading = self._caller.replay(subject.operator.grpc_address, idle_loop(fleet.nodes), going)
+        (keep_reading := fleet.plane.sandbox.directory / "going").touch()
+        reading = self._caller.replay(
+            subject.operator.grpc_address, idle_loop(fleet.nodes), keep_reading
+        )
         await meanwhile
-        going.unlink()
+        keep_reading.unlink()
         return 1000 * max(await reading)
 
     async def _load(self, subject: Subject) -> list[Figure]:
+        """Measure the large pool with its pods and every module, through bursts and cycles."""
         plan, fleet, operator = self._plan, subject.fleet, subject.operator
         await fleet.add_pods(plan.pods)
         await subject.switch_modules_on()
@@ -191,7 +206,7 @@ class Run:
         await subject.quiet()
         scraped = await self._slowest_read(subject, subject.scrape(plan.rounds))
 
-        # Each slot keeps more once it has been awake, which is no leak.
+        # A slot takes more memory once it has been awake, so all are woken before the baseline.
         sleepers = len(fleet.names) - len(fleet.running)
         resident = []
         for cycles in (sleepers - plan.burst, plan.cycles):

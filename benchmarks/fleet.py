@@ -1,7 +1,7 @@
-"""Hundreds of machines on paper: a real API server, and one task that plays everyone else.
+"""Simulates hundreds of machines cheaply, on a real API server.
 
-The lab's own machines, its scheduler and its controller manager would take the processor from
-what is being measured.
+One process writes what the kubelets and the Job controller would. The lab's own machines, its
+scheduler and its controller manager would take the processor from what is being measured.
 """
 
 import asyncio
@@ -27,12 +27,13 @@ NAMESPACE = keys.DEFAULT_NAMESPACE
 _WORKLOADS = "default"
 # The kubelet's nodeStatusReportFrequency. Its Lease is left out, as no operator watches that.
 _REPORT_SECONDS = 300
-_AS_USUAL = "application/vnd.kubernetes.protobuf"
+_DEFAULT_STORAGE = "application/vnd.kubernetes.protobuf"
 _AT_ONCE = 4
 _PATIENCE_SECONDS = 300
 
 
 async def each(work: Callable[[Any], Awaitable[object]], items: Iterable[object]) -> None:
+    """Run `work` on every item, a few at a time."""
     queue = iter(items)
 
     async def worker() -> None:
@@ -43,7 +44,7 @@ async def each(work: Callable[[Any], Awaitable[object]], items: Iterable[object]
 
 
 async def seen(cache: Cache[T], test: Callable[[], object]) -> float:
-    """The moment of the change in the cache that makes the test true."""
+    """Wait for the change in the cache that makes `test` true, and return its perf_counter time."""
     moment: asyncio.Future[float] = asyncio.get_running_loop().create_future()
 
     def look(_: object) -> None:
@@ -56,6 +57,8 @@ async def seen(cache: Cache[T], test: Callable[[], object]) -> float:
 
 
 class Fleet:
+    """A control plane with `size` Nodes, whose machines follow their power Jobs."""
+
     def __init__(self, plane: ControlPlane, size: int) -> None:
         self.plane = plane
         self.client = plane.client
@@ -66,7 +69,7 @@ class Fleet:
         self.jobs = Cache(self.client, Job, NAMESPACE)
         self.obeys = True
         """Whether power Jobs end, and machines follow them, by themselves."""
-        self._chores: asyncio.Queue[Job] = asyncio.Queue()
+        self._jobs_to_handle: asyncio.Queue[Job] = asyncio.Queue()
         self.jobs.listen(self._job_changed)
         self._done: set[tuple[str | None, bool]] = set()
 
@@ -74,7 +77,7 @@ class Fleet:
     @asynccontextmanager
     async def open(cls, size: int, crds: bool = True) -> AsyncIterator[Self]:
         async with ControlPlane.open(
-            crds=crds, controllers=False, storage_media_type=_AS_USUAL
+            crds=crds, controllers=False, storage_media_type=_DEFAULT_STORAGE
         ) as plane:
             fleet = cls(plane, size)
             await fleet._furnish()
@@ -100,6 +103,8 @@ class Fleet:
         await each(join, self.names)
 
     async def add_pods(self, count: int) -> None:
+        """Spread this many running pods over the machines that stay on."""
+
         async def add(number: int) -> None:
             index, host = divmod(number, len(self.running))
             pod = objects.pod(f"{self.running[host]}-{index}", self.running[host])
@@ -113,37 +118,41 @@ class Fleet:
         await self.client.patch(path, {"status": objects.pod_status(phase)})
 
     def node(self, name: str) -> Node:
-        if (found := self.nodes.get(name)) is None:
+        if (node := self.nodes.get(name)) is None:
             raise LookupError(f"node {name} is gone")
-        return found
+        return node
 
     async def edit(self, name: str, patch: Json, sub: str = "") -> None:
+        """Patch a Node, or its subresource `sub`."""
         await self.client.patch(Node.resource.path(name=name, sub=sub), patch)
 
     async def switch(self, name: str, on: bool) -> None:
+        """Write the Node's status as it is after a boot, or after a shutdown."""
         boot_id = str(uuid.uuid4()) if on else self.node(name).status.node_info.boot_id
         await self.edit(
             name, {"status": objects.kubelet_report(on, boot_id, timestamp())}, "status"
         )
 
     async def _report(self) -> None:
+        """Post the running Nodes' statuses, at the kubelet's default rate."""
         since = timestamp()
         for name in itertools.cycle(self.running):
             await asyncio.sleep(_REPORT_SECONDS / len(self.running))
             report = objects.kubelet_report(True, self.node(name).status.node_info.boot_id, since)
             await self.edit(name, {"status": report}, "status")
 
-    # The Job controller, and the commands of the power pods.
+    # The methods below play the Job controller, and the commands of the power pods.
 
     def _job_changed(self, job: Job) -> None:
         step = job.metadata.uid, job.spec.ttl_seconds_after_finished is None
         if step not in self._done and (self.obeys or job.verdict):
-            self._chores.put_nowait(job)
+            self._jobs_to_handle.put_nowait(job)
         self._done.add(step)
 
     async def _work(self) -> None:
+        """Complete each new power Job and switch its machine, and delete each expired one."""
         while True:
-            job = await self._chores.get()
+            job = await self._jobs_to_handle.get()
             if not job.verdict:
                 await self.run_pod(job)
                 await self.finish(job)
@@ -155,19 +164,21 @@ class Fleet:
                     await self.client.delete(Pod.resource.path(NAMESPACE, job.name))
 
     async def run_pod(self, job: Job) -> None:
+        """Create the Job's pod, as one that has succeeded."""
         metadata = {"labels": job.labels, "ownerReferences": [job.as_owner().dump()]}
         await self._add_pod(
             NAMESPACE, objects.pod(job.name, self.running[0], metadata), "Succeeded"
         )
 
     async def finish(self, job: Job) -> None:
+        """Mark the Job as complete."""
         conditions = [{"type": t, "status": "True"} for t in ("SuccessCriteriaMet", "Complete")]
         times = {"startTime": timestamp(), "completionTime": timestamp()}
         status = {"succeeded": 1, "conditions": conditions, **times}
         await self.client.patch(job.path("status"), {"status": status})
 
     async def next_job(self, cause: Awaitable[object]) -> tuple[Job, float]:
-        """The Job that follows from the cause, and the seconds until it was seen."""
+        """Await `cause`, and return the Job that follows and the seconds until it was seen."""
         before = {job.name for job in self.jobs}
 
         def new() -> list[Job]:
@@ -178,7 +189,7 @@ class Fleet:
 
 
 async def timed(cause: Awaitable[object], cache: Cache[T], effect: Callable[[], object]) -> float:
-    """The seconds from the start of the cause until a watch shows the effect."""
+    """Return the seconds from the start of `cause` until a watch shows the `effect`."""
     waiting = asyncio.create_task(seen(cache, effect))
     await asyncio.sleep(0)
     began = time.perf_counter()

@@ -1,4 +1,4 @@
-"""What a process uses, as the kernel and the API server count it."""
+"""Measures what a process uses, as the kernel and the API server count it."""
 
 import asyncio
 import re
@@ -15,7 +15,7 @@ _WRITES = ["create", "update", "patch", "delete", "deletecollection"]
 
 
 def mebibytes(process: Process, peak: bool = True) -> float:
-    """The peak of resident memory, or else the heap as it is now.
+    """Return the peak of resident memory or, without `peak`, the present size of the heap.
 
     The kernel may drop a library's pages at any time, and in the total that would hide a leak.
     """
@@ -25,6 +25,7 @@ def mebibytes(process: Process, peak: bool = True) -> float:
 
 
 async def cpu_percent(seconds: float, *processes: Process) -> list[float]:
+    """Return each process's use of one core over the next `seconds`, in percent."""
     meters = [psutil.Process(process.pid) for process in processes]
     before = [sum(meter.cpu_times()[:2]) for meter in meters]
     await asyncio.sleep(seconds)
@@ -43,7 +44,10 @@ def _flow(name: str, precedence: int, user: str, verbs: list[str], resource: str
 
 
 async def count_requests_of(plane: ControlPlane, user: str) -> None:
-    """The API server counts by FlowSchema. Watches and the Lease fall into neither count."""
+    """Have the API server count this user's reads and writes, without watches and the Lease.
+
+    It counts by FlowSchema, so each count gets one.
+    """
     for flow in (
         _flow("lease", 10, user, ["*"], "leases"),
         _flow("reads", 20, user, ["get", "list"], "*"),
@@ -53,7 +57,7 @@ async def count_requests_of(plane: ControlPlane, user: str) -> None:
 
 
 async def requests(plane: ControlPlane) -> tuple[int, int]:
-    """The reads and the writes so far."""
+    """Return the numbers of reads and of writes that the operator has made so far."""
     _, text, _ = await plane.kubectl("get", "--raw", "/metrics")
     series = r'^apiserver_flowcontrol_dispatched_requests_total\{flow_schema="(\w+)".* (\S+)$'
     counts = dict(re.findall(series, text, re.MULTILINE))

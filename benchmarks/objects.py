@@ -13,10 +13,12 @@ _GPUS = "gpu.nvidia.com"
 
 
 def kubelet_report(ready: bool, boot_id: str, since: str) -> Json:
+    """Return the part of a Node's status that changes when its machine boots or stops."""
+
     def condition(type_: str, truth: str) -> Json:
         times = {"lastHeartbeatTime": timestamp(), "lastTransitionTime": since}
-        said = {"reason": f"Kubelet{type_}", "message": f"the kubelet has checked {type_}"}
-        return {"type": type_, "status": truth if ready else "Unknown", **said, **times}
+        explanation = {"reason": f"Kubelet{type_}", "message": f"the kubelet has checked {type_}"}
+        return {"type": type_, "status": truth if ready else "Unknown", **explanation, **times}
 
     pressures = (condition(f"{what}Pressure", "False") for what in ("Memory", "Disk", "PID"))
     return {"conditions": [*pressures, condition("Ready", "True")], "nodeInfo": {"bootID": boot_id}}
@@ -34,7 +36,7 @@ def node(name: str, ready: bool) -> Json:
 
 
 def pod(name: str, host: str, metadata: Json | None = None) -> Json:
-    """Of a Deployment, unless `metadata` says otherwise."""
+    """Return a pod on `host` that belongs to a Deployment, unless `metadata` says otherwise."""
     app = name.rpartition("-")[2]
     owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": app, "uid": app}
     container = {
@@ -67,7 +69,7 @@ def pod_status(phase: str) -> Json:
 
 
 def gpus(host: str) -> Json:
-    """A ResourceSlice with two cards."""
+    """Return a ResourceSlice with two cards."""
     devices = [
         {
             "name": f"gpu-{n}",

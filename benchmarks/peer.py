@@ -1,4 +1,4 @@
-"""The Go operator of the same name, on the same fleet."""
+"""Runs the Go operator of the same name on the same fleet, for comparison."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -31,7 +31,7 @@ _OPTIONS = {
 
 
 def _definition(resource: Resource) -> Json:
-    """With no schema to speak of, which only spares the API server some work."""
+    """Return a CRD that accepts anything. That only spares the API server some work."""
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     version = {"name": "v1alpha1", "served": True, "storage": True, "subresources": {"status": {}}}
     spec = {
@@ -44,6 +44,8 @@ def _definition(resource: Resource) -> Json:
 
 
 class Peer:
+    """The Go operator, running with a slot for each machine of a fleet."""
+
     process: Process
 
     def __init__(self, fleet: Fleet) -> None:
@@ -99,7 +101,10 @@ class Peer:
         await each(declare, self.fleet.names)
 
     async def uncordon(self, rounds: int) -> float:
-        """It has no gate: the last condition that it waits for is the end of the startup Job."""
+        """Return the median seconds from the end of a startup Job until the node is uncordoned.
+
+        The Go operator has no readiness gate, so that Job is the last thing it waits for.
+        """
         fleet = self.fleet
         fleet.obeys = False
 

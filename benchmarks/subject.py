@@ -1,4 +1,4 @@
-"""Our operator on a fleet, and what is timed on it."""
+"""Runs our operator on a fleet, and times its reactions."""
 
 import asyncio
 import json
@@ -23,13 +23,15 @@ from benchmarks.objects import DECLARED, GROUP
 
 _USER = "operator"
 _MODULES = ("labeler", "janitor", "gpuHealthMonitor")
-# Between two timings, so that one does not pay for the tail of the other.
+# This separates two timings, so that one does not pay for the tail of the other.
 _PAUSE = 0.15
 _SLICES = "/apis/resource.k8s.io/v1/resourceslices"
-_NOT_YET = {"key": GroupSpec().node_readiness_taints[0], "effect": "NoSchedule"}
+_READINESS_TAINT = {"key": GroupSpec().node_readiness_taints[0], "effect": "NoSchedule"}
 
 
 class Subject:
+    """The operator under measurement, with a slot for each machine of a fleet."""
+
     def __init__(self, fleet: Fleet) -> None:
         self.fleet = fleet
         plane = fleet.plane
@@ -43,7 +45,7 @@ class Subject:
     @classmethod
     @asynccontextmanager
     async def open(cls, size: int) -> AsyncIterator[Self]:
-        """Started, with every slot asleep or in service."""
+        """Start the operator on a new fleet, and wait until every slot is asleep or in service."""
         async with Fleet.open(size) as fleet:
             subject = cls(fleet)
             await subject._install()
@@ -76,6 +78,8 @@ class Subject:
         return sum(bool(slot.status and slot.status.phase is phase) for slot in self._slots)
 
     async def _settle(self, on: int) -> None:
+        """Wait until `on` slots are Ready and all the others are Off."""
+
         def settled() -> bool:
             self.operator.process.check()
             off = len(self.fleet.names) - on
@@ -90,7 +94,7 @@ class Subject:
             await asyncio.sleep(2)
 
     async def restart(self) -> float:
-        """The seconds from the start of the process until it is ready."""
+        """Restart the operator, and return the seconds from its start until it is ready."""
         await self.operator.process.stop()
         began = time.perf_counter()
         await self.operator.start(wait=False)
@@ -106,7 +110,7 @@ class Subject:
                 raise LabError(f"/metrics answered {status}")
 
     async def switch_modules_on(self) -> None:
-        """Every machine gets GPUs, so that the modules have work."""
+        """Restart with every module on, and give each machine GPUs for them to work on."""
         fleet = self.fleet
         await each(lambda name: fleet.client.create(_SLICES, objects.gpus(name)), fleet.names)
         values = {
@@ -125,11 +129,12 @@ class Subject:
         await self._provider.NodeGroupIncreaseSize(request, wait_for_ready=True)
 
     async def wake(self, count: int) -> None:
+        """Wake `count` machines with one call, and wait until they are in service."""
         await self._increase(count)
         await self._settle(len(self.fleet.running) + count)
 
     async def put_to_sleep(self) -> None:
-        """All that were woken."""
+        """Put every machine that was woken back to sleep, and wait until all are off."""
         woken = [n for n in self.fleet.nodes if n.ready and n.name not in self.fleet.running]
         request = pb.NodeGroupDeleteNodesRequest(id=GROUP, nodes=map(standin.as_sent, woken))
         await self._provider.NodeGroupDeleteNodes(request)
@@ -138,6 +143,7 @@ class Subject:
     # Reactions. Each is timed once, in seconds.
 
     async def _write(self, name: str) -> float:
+        """Time one write to a Node until a watch shows it, which is the baseline."""
         fleet, mark = self.fleet, {"example.com/mark": str(time.time_ns())}
         write = fleet.edit(name, {"metadata": {"annotations": mark}})
         return await timed(
@@ -145,6 +151,7 @@ class Subject:
         )
 
     async def _drift(self, name: str) -> float:
+        """Time the repair of a declared label that someone has changed."""
         fleet, values = self.fleet, set()
 
         def repaired() -> bool:
@@ -155,10 +162,13 @@ class Subject:
         return await timed(drift, fleet.nodes, repaired)
 
     async def _gate(self, name: str) -> float:
+        """Time the uncordon after the last readiness taint is removed."""
         fleet = self.fleet
 
         async def taint(*more: object) -> None:
-            others = [t.dump() for t in fleet.node(name).spec.taints if t.key != _NOT_YET["key"]]
+            others = [
+                t.dump() for t in fleet.node(name).spec.taints if t.key != _READINESS_TAINT["key"]
+            ]
             await fleet.edit(name, {"spec": {"taints": [*others, *more]}})
 
         def waits() -> bool:
@@ -166,28 +176,28 @@ class Subject:
             ready = slot.status.condition(ConditionType.READY) if slot and slot.status else None
             return ready is not None and ready.reason == Reason.READINESS_TAINTS_PRESENT
 
-        await taint(_NOT_YET)
+        await taint(_READINESS_TAINT)
         await fleet.switch(name, on=True)
         await seen(self._slots, waits)
         await asyncio.sleep(_PAUSE)
         return await timed(taint(), fleet.nodes, lambda: not fleet.node(name).spec.unschedulable)
 
     async def reactions(self, rounds: int) -> dict[str, float]:
-        """The medians of `write`, `job`, `gate` and `drift`, taken in turns."""
+        """Return the median seconds of `write`, `job`, `gate` and `drift`, timed alternately."""
         fleet = self.fleet
-        found: dict[str, list[float]] = {"write": [], "job": [], "gate": [], "drift": []}
+        timings: dict[str, list[float]] = {"write": [], "job": [], "gate": [], "drift": []}
         batch = len(fleet.names) - len(fleet.running)
-        while (left := rounds - len(found["job"])) > 0:
+        while (left := rounds - len(timings["job"])) > 0:
             fleet.obeys = False
             for _ in range(min(left, batch)):
                 await asyncio.sleep(_PAUSE)
                 job, seconds = await fleet.next_job(self._increase(1))
-                found["job"].append(seconds)
+                timings["job"].append(seconds)
                 await fleet.finish(job)
                 steps = {"gate": self._gate, "write": self._write, "drift": self._drift}
                 for figure, step in steps.items():
                     await asyncio.sleep(_PAUSE)
-                    found[figure].append(await step(job.labels[keys.JOB_SLOT]))
+                    timings[figure].append(await step(job.labels[keys.JOB_SLOT]))
             fleet.obeys = True
             await self.put_to_sleep()
-        return {figure: median(seconds) for figure, seconds in found.items()}
+        return {figure: median(seconds) for figure, seconds in timings.items()}

@@ -1,4 +1,4 @@
-"""What all objects have in common."""
+"""The base models and the metadata that all Kubernetes objects have in common."""
 
 import sys
 from collections.abc import Hashable
@@ -19,7 +19,7 @@ Truth = Literal["True", "False", "Unknown"]
 
 @dataclass(frozen=True)
 class Resource:
-    """Where the API server keeps a kind."""
+    """A kind of object, and where the API server serves it."""
 
     api_version: str
     kind: str
@@ -28,10 +28,11 @@ class Resource:
 
     @property
     def full_name(self) -> str:
-        """As kubectl spells it. For a custom resource, that is its CRD's name."""
+        """The name as kubectl spells it. For a custom resource, that is its CRD's name."""
         return f"{self.plural}.{self.api_version.rpartition('/')[0]}".rstrip(".")
 
     def path(self, namespace: str | None = None, name: str | None = None, sub: str = "") -> str:
+        """Return the URL path of the collection, of one object, or of its subresource `sub`."""
         parts = ["/apis" if "/" in self.api_version else "/api", self.api_version]
         if namespace and self.namespaced:
             parts += ["namespaces", quote(namespace, safe="")]
@@ -40,7 +41,7 @@ class Resource:
 
 
 class Model(BaseModel):
-    """Immutable, camelCase on the wire, and blind to the fields that it does not declare."""
+    """The base of our models: immutable, camelCase on the wire, and ignoring unknown fields."""
 
     model_config = ConfigDict(
         frozen=True,
@@ -52,10 +53,11 @@ class Model(BaseModel):
     )
 
     def dump(self) -> Json:
+        """Return the model as the API server spells it, without the fields that are None."""
         return self.model_dump(mode="json", by_alias=True, exclude_none=True)
 
     def but(self, **changes: Any) -> Self:
-        """A copy with these fields changed."""
+        """Return a copy with these fields changed. The new values are not validated."""
         if unknown := changes.keys() - type(self).model_fields.keys():
             raise TypeError(f"{type(self).__name__} has no field {min(unknown)}")
         return self.model_copy(update=changes)
@@ -74,11 +76,13 @@ Labels = Annotated[
 
 
 def rules(*checks: tuple[str, str]) -> Json:
-    """Schema extras that make the API server check each (CEL rule, message) pair."""
+    """Return schema extras that make the API server check each (CEL rule, message) pair."""
     return {"x-kubernetes-validations": [{"rule": r, "message": m} for r, m in checks]}
 
 
 class OwnerReference(Model):
+    """One entry of an object's metadata.ownerReferences."""
+
     api_version: str
     kind: str
     name: str
@@ -88,6 +92,8 @@ class OwnerReference(Model):
 
 
 class Metadata(Model):
+    """The fields of an object's metadata that we use."""
+
     name: str = ""
     namespace: str | None = None
     uid: str | None = None
@@ -101,11 +107,13 @@ class Metadata(Model):
     owner_references: Annotated[tuple[OwnerReference, ...], AfterValidator(shared)] = ()
 
     def keeping(self, *annotations: str) -> Self:
-        """Without the other annotations, which are most of what a cached object would weigh."""
+        """Return a copy with only these annotations. The others would take most of its memory."""
         return self.but(annotations={k: v for k, v in self.annotations.items() if k in annotations})
 
 
 class Object(Model):
+    """A top-level Kubernetes object. Each subclass names its `resource`."""
+
     resource: ClassVar[Resource]
 
     metadata: Metadata
@@ -128,7 +136,7 @@ class Object(Model):
 
     @property
     def seniority(self) -> tuple[float, str]:
-        """Sorts the oldest first."""
+        """A sort key that puts the oldest object first, and breaks ties by name."""
         created = self.metadata.creation_timestamp
         return (created.timestamp() if created else float("inf"), self.name)
 
@@ -136,12 +144,14 @@ class Object(Model):
         return self.resource.path(self.metadata.namespace, self.name, sub)
 
     def manifest(self) -> Json:
+        """Return the object with its apiVersion and kind, ready to be created."""
         return {"apiVersion": self.resource.api_version, "kind": self.resource.kind, **self.dump()}
 
     def with_metadata(self, **changes: Any) -> Self:
         return self.but(metadata=self.metadata.but(**changes))
 
     def as_owner(self) -> OwnerReference:
+        """Return a reference to this object, for the ownerReferences of another."""
         return OwnerReference(
             api_version=self.resource.api_version,
             kind=self.resource.kind,
@@ -151,7 +161,7 @@ class Object(Model):
 
 
 class Trimmed(Object):
-    """Someone else's object, with only the annotations that we read."""
+    """An object that others own, of whose annotations we keep only those in `kept`."""
 
     kept: ClassVar[tuple[str, ...]] = ()
 

@@ -1,5 +1,5 @@
-"""What the chart's Jobs do: keep the certificates, and hand the Nodes back at the end."""
+"""The work of the chart's Jobs: renewing certificates, and handing Nodes back at uninstall."""
 
 
 class InstallError(Exception):
-    """The message says what is in the way, and what to do."""
+    """A Job cannot finish. The message says what is in the way, and what to do."""

@@ -1,4 +1,4 @@
-"""Keeps the chart's certificates. Each step writes only what is wrong, so it may run any time."""
+"""Issues and renews the chart's certificates. Each step is idempotent, and may run any time."""
 
 import asyncio
 import base64
@@ -23,58 +23,75 @@ WEBHOOKS = [
     for kind in ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration")
 ]
 
-# Argo CD starts us beside the objects that we patch, and cert-manager takes a moment.
+# Argo CD may start this Job before the objects that it patches exist, and cert-manager takes a
+# moment to write its Secrets.
 _PATIENCE_SECONDS = 120
 
 
 class CertificateReconciler:
+    """Writes the TLS Secrets, and updates whatever must trust or use them."""
+
     def __init__(self, client: Client, namespace: str, say: Callable[[str], None]) -> None:
         self._client = client
         self._namespace = namespace
-        self._say = say
+        self._report = say
 
     async def issue(self, validity: timedelta, now: datetime) -> None:
-        held = await self._held(AUTHORITY)
-        if (authority := pki.authority(held, AUTHORITY, now)) != held:
+        """Write the Secrets of the authority and its three certificates, where missing or due."""
+        stored = await self._read_files(AUTHORITY)
+        if (authority := pki.authority(stored, AUTHORITY, now)) != stored:
             await self._store(self._namespace, AUTHORITY, authority)
         # With localhost, a port-forward reaches the same servers.
         hosts = [f"{keys.APP}.{self._namespace}.svc", "localhost"]
         for name in (SERVER, WEBHOOK, CLIENT):
-            held = await self._held(name)
-            wanted = pki.leaf(held, name, [] if name == CLIENT else hosts, authority, now, validity)
-            if wanted != held:
+            stored = await self._read_files(name)
+            wanted = pki.leaf(
+                stored, name, [] if name == CLIENT else hosts, authority, now, validity
+            )
+            if wanted != stored:
                 await self._store(self._namespace, name, wanted)
 
     async def trust_webhooks(self) -> None:
-        secret = await self._awaited(SECRETS.path(self._namespace, WEBHOOK))
+        """Make the API server trust the webhook, by writing each configuration's caBundle."""
+        secret = await self._wait_for(SECRETS.path(self._namespace, WEBHOOK))
         bundle = secret["data"]["ca.crt"]
         for resource in WEBHOOKS:
-            found = await self._awaited(path := resource.path(name=keys.APP))
-            stale = [h for h in found["webhooks"] if h["clientConfig"].get("caBundle") != bundle]
+            configuration = await self._wait_for(path := resource.path(name=keys.APP))
+            stale = [
+                hook
+                for hook in configuration["webhooks"]
+                if hook["clientConfig"].get("caBundle") != bundle
+            ]
             if stale:
-                hooks = [{"name": h["name"], "clientConfig": {"caBundle": bundle}} for h in stale]
+                hooks = [
+                    {"name": hook["name"], "clientConfig": {"caBundle": bundle}} for hook in stale
+                ]
                 await self._client.patch(path, {"webhooks": hooks}, kind="strategic-merge")
-                self._say(f"wrote the caBundle of {resource.kind} {keys.APP}")
+                self._report(f"wrote the caBundle of {resource.kind} {keys.APP}")
 
     async def supply(self, namespace: str, deployment: str) -> None:
-        """cluster-autoscaler reads its certificate once, so a new one takes a new pod."""
-        files = _files(await self._awaited(SECRETS.path(self._namespace, CLIENT)))
+        """Give cluster-autoscaler its client certificate, and restart it if that has changed.
+
+        It reads the certificate only when it starts.
+        """
+        files = _files(await self._wait_for(SECRETS.path(self._namespace, CLIENT)))
         if namespace != self._namespace:
             await self._store(namespace, CLIENT, files)
-        found = await self._awaited(path := DEPLOYMENTS.path(namespace, deployment))
+        workload = await self._wait_for(path := DEPLOYMENTS.path(namespace, deployment))
         digest = hashlib.sha256(files.get("tls.crt", b"") + files.get("ca.crt", b"")).hexdigest()
         stamp = {keys.CLIENT_CERTIFICATE: digest}
         if (
             not stamp.items()
-            <= found["spec"]["template"]["metadata"].get("annotations", {}).items()
+            <= workload["spec"]["template"]["metadata"].get("annotations", {}).items()
         ):
             patch = {"spec": {"template": {"metadata": {"annotations": stamp}}}}
             await self._client.patch(path, patch)
-            self._say(f"restarted Deployment {namespace}/{deployment} with its new certificate")
+            self._report(f"restarted Deployment {namespace}/{deployment} with its new certificate")
 
-    async def _held(self, name: str) -> pki.Files:
-        found = await _or_none(self._client.get(SECRETS.path(self._namespace, name)))
-        return _files(found) if found else {}
+    async def _read_files(self, name: str) -> pki.Files:
+        """Return the files of one of our Secrets, or none if it does not exist."""
+        secret = await _or_none(self._client.get(SECRETS.path(self._namespace, name)))
+        return _files(secret) if secret else {}
 
     async def _store(self, namespace: str, name: str, files: pki.Files) -> None:
         secret = {
@@ -86,15 +103,19 @@ class CertificateReconciler:
         }
         query = {"fieldManager": keys.APP, "force": "true"}
         await self._client.patch(SECRETS.path(namespace, name), secret, "apply", query)
-        self._say(f"wrote Secret {namespace}/{name}")
+        self._report(f"wrote Secret {namespace}/{name}")
 
-    async def _awaited(self, path: str) -> Json:
+    async def _wait_for(self, path: str) -> Json:
+        """Return the object at `path`, waiting a while for it to be created."""
         deadline = time.monotonic() + _PATIENCE_SECONDS
-        while not (found := await _or_none(self._client.get(path))):
+        while not (obj := await _or_none(self._client.get(path))):
             if time.monotonic() > deadline:
-                raise InstallError(f"{path} does not exist: install it, or correct the values")
+                raise InstallError(
+                    f"{path} does not exist: install it, or correct its name and namespace "
+                    "in the chart's values"
+                )
             await asyncio.sleep(1)
-        return found
+        return obj
 
 
 async def _or_none(reading: Awaitable[Json]) -> Json | None:

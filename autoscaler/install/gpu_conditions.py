@@ -13,7 +13,10 @@ from autoscaler.kube.errors import NotFoundError
 
 
 def written_by_us(node: Json) -> list[str]:
-    """The types of the GPU conditions that our monitor wrote. NVSentinel's have the same types."""
+    """Return the types of the Node's GPU conditions that our monitor wrote.
+
+    NVSentinel's conditions have the same types, so the field manager decides.
+    """
     owned = {
         json.loads(key.removeprefix("k:"))["type"]
         for entry in node["metadata"].get("managedFields", ())
@@ -25,7 +28,7 @@ def written_by_us(node: Json) -> list[str]:
 
 
 async def remove(client: Client, say: Callable[[str], None]) -> None:
-    """Remove them from every Node, since the monitor also runs on those that have no slot."""
+    """Remove our GPU conditions from every Node, as the monitor also runs on those with no slot."""
     async for page in client.pages(Node.resource.path(), {}):
         for node in page["items"]:
             if not (types := written_by_us(node)):

@@ -1,4 +1,4 @@
-"""Frees what an operator that is gone has left behind. No machine's power changes."""
+"""Removes the marks and finalizers that an uninstalled operator left. No power state changes."""
 
 import asyncio
 import time
@@ -29,7 +29,10 @@ async def hand_back(
     say: Callable[[str], None],
     services: ServiceManager | None = None,
 ) -> None:
-    """`services` is the janitor's service manager, if the janitor was on."""
+    """Wait for the operator to stop, then undo its marks, retrying for at most `patience`.
+
+    `services` is the janitor's service manager, if the janitor was on.
+    """
     deadline = time.monotonic() + patience.total_seconds()
     await _await_no_leader(client, LEASES.path(namespace, lease), deadline)
     while True:
@@ -38,58 +41,65 @@ async def hand_back(
             await gpu_conditions.remove(client, say)
             if services:
                 await handback.free(client, services, say)
-            if not (left := await _free(client, namespace, unsettled, say)):
+            if not (blockers := await _remove_marks(client, namespace, unsettled, say)):
                 return
         except ConflictError as error:
-            left = [str(error)]
+            blockers = [str(error)]
         if time.monotonic() > deadline:
-            raise InstallError(f"{'; '.join(left)}: run this again when that is over")
+            raise InstallError(f"{'; '.join(blockers)}: wait for that to end, then run this again")
         await asyncio.sleep(1)
 
 
 async def _await_no_leader(client: Client, path: str, deadline: float) -> None:
-    """One that still runs would put every mark back."""
+    """Wait until no operator holds the Lease, since one that runs would put every mark back."""
     version, since = "", 0.0
     with suppress(NotFoundError):
         while (lease := await client.get(path))["spec"].get("holderIdentity"):
             if version != lease["metadata"]["resourceVersion"]:
                 if version and time.monotonic() > deadline:
-                    raise InstallError("the operator still renews its Lease: remove it first")
+                    raise InstallError(
+                        "the operator still renews its Lease: delete its Deployment first"
+                    )
                 version, since = lease["metadata"]["resourceVersion"], time.monotonic()
             elif time.monotonic() - since > lease["spec"].get("leaseDurationSeconds", 0):
                 return
             await asyncio.sleep(0.5)
 
 
-async def _free(
+async def _remove_marks(
     client: Client, namespace: str, unsettled: list[Job | Pod], say: Callable[[str], None]
 ) -> list[str]:
-    """Returns what has to wait. `unsettled` are the Jobs and pods that may yet do something."""
-    doomed = {
-        each.labels.get(keys.JOB_SLOT)
-        for each in unsettled
-        if each.labels.get(keys.JOB_TYPE) == Direction.SHUTDOWN
+    """Remove the marks from Nodes and the finalizers from claims, and return what must wait.
+
+    `unsettled` holds the Jobs and pods that may still switch a machine.
+    """
+    slots_being_stopped = {
+        obj.labels.get(keys.JOB_SLOT)
+        for obj in unsettled
+        if obj.labels.get(keys.JOB_TYPE) == Direction.SHUTDOWN
     }
-    left = [
-        f"{each.resource.kind.lower()} {each.name} can still switch a machine" for each in unsettled
+    blockers = [
+        f"{obj.resource.kind.lower()} {obj.name} can still switch a machine" for obj in unsettled
     ]
     for node in await list_of(client, Node):
-        home, _, slot = node.annotations.get(keys.OWNER, "").partition("/")
-        if home != namespace:
+        owner_namespace, _, slot = node.annotations.get(keys.OWNER, "").partition("/")
+        if owner_namespace != namespace:
             continue
-        told = node_marks.stopping_since(node)
-        going = told and told + GroupSpec().shutdown_timeout > wall_clock()
-        if node.reporting and (going or slot in doomed):
-            left.append(f"node {node.name} is being shut down, and must not take pods")
+        stopping_since = node_marks.stopping_since(node)
+        shutting_down = (
+            stopping_since and stopping_since + GroupSpec().shutdown_timeout > wall_clock()
+        )
+        if node.reporting and (shutting_down or slot in slots_being_stopped):
+            blockers.append(f"node {node.name} is being shut down, and must not take pods")
             continue
         await update(client, node, node_marks.remove_all_marks(node))
-        asleep = "" if node.reporting else "; it is off, and takes pods once you switch it on"
-        say(f"handed back node {node.name}{asleep}")
+        note = "" if node.reporting else "; it is off, and takes pods once you switch it on"
+        say(f"handed back node {node.name}{note}")
 
-    found: list[Claim] = []
+    stored_claims: list[Claim] = []
     with suppress(NotFoundError):  # the CRDs may have gone first
-        found = await list_of(client, Claim, namespace)
-    for claim in found:
+        stored_claims = await list_of(client, Claim, namespace)
+    for claim in stored_claims:
         with suppress(NotFoundError):
             await update(client, claim, claims.without_finalizer(claim))
-    return left
+    return blockers

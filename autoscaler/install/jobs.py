@@ -1,4 +1,4 @@
-"""Sees to it that no Job of a removed operator can switch a machine later."""
+"""Makes sure that no Job of an uninstalled operator can switch a machine later."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -30,7 +30,7 @@ def can_switch(pod: Pod, reporting_nodes: set[str]) -> bool:
 
 
 async def withdraw(client: Client, namespace: str, say: Callable[[str], None]) -> list[Job | Pod]:
-    """Delete the Jobs and pods that have not started. Returns those that must be looked at again.
+    """Delete the Jobs and pods that have not started, and return all that must be checked again.
 
     A command that already runs is left to end, as half a button press is worse than a whole one.
     """
@@ -38,12 +38,12 @@ async def withdraw(client: Client, namespace: str, say: Callable[[str], None]) -
     pods = await list_of(client, Pod, namespace, _OURS)
     waiting: list[Job | Pod] = [job for job in jobs if is_waiting(job, pods)]
     waiting += [pod for pod in pods if pod.status.phase == "Pending" and not pod.deleting]
-    waiting = [each for each in waiting if each.labels.get(keys.JOB_TYPE) in _TYPES]
-    for each in waiting:
-        options = {"preconditions": {"uid": each.metadata.uid}, "propagationPolicy": "Background"}
+    waiting = [obj for obj in waiting if obj.labels.get(keys.JOB_TYPE) in _TYPES]
+    for obj in waiting:
+        options = {"preconditions": {"uid": obj.metadata.uid}, "propagationPolicy": "Background"}
         with suppress(NotFoundError):
-            await client.delete(each.path(), options)
-            if isinstance(each, Job):
-                say(f"deleted Job {each.name}, which had not started")
+            await client.delete(obj.path(), options)
+            if isinstance(obj, Job):
+                say(f"deleted Job {obj.name}, which had not started")
     reporting = {node.name for node in await list_of(client, Node) if node.reporting}
     return [*waiting, *(pod for pod in pods if pod not in waiting and can_switch(pod, reporting))]

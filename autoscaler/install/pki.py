@@ -1,4 +1,4 @@
-"""An authority and its certificates, as the files of a TLS Secret. Nothing here does I/O."""
+"""Makes an authority and its certificates, as the files of a TLS Secret. It does no I/O."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 Files = Mapping[str, bytes]
-"""tls.crt, tls.key and ca.crt."""
+"""The contents of tls.crt, tls.key and ca.crt, by file name."""
 
 _AUTHORITY_VALIDITY = timedelta(days=20 * 365)
 # A machine with no clock battery starts in the past.
@@ -36,11 +36,14 @@ def _make(
     validity: timedelta,
     extensions: Sequence[x509.ExtensionType],
 ) -> Files:
+    """Return a new key and certificate, signed by `authority`. With none, it is an authority."""
     key = ec.generate_private_key(ec.SECP256R1())
     subject = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)])
     issuer, signer = _load(authority) if authority else (None, key)
-    signs = issuer is None
-    usage = x509.KeyUsage(True, False, False, False, False, signs, signs, False, False)
+    is_authority = issuer is None
+    usage = x509.KeyUsage(
+        True, False, False, False, False, is_authority, is_authority, False, False
+    )
     builder = (
         x509.CertificateBuilder(
             issuer_name=issuer.subject if issuer else subject,
@@ -50,7 +53,9 @@ def _make(
             not_valid_before=now - _BACKDATED,
             not_valid_after=now + validity,
         )
-        .add_extension(x509.BasicConstraints(ca=signs, path_length=0 if signs else None), True)
+        .add_extension(
+            x509.BasicConstraints(ca=is_authority, path_length=0 if is_authority else None), True
+        )
         .add_extension(usage, True)
     )
     for extension in (
@@ -68,8 +73,8 @@ def _make(
     }
 
 
-def _serves(files: Files, authority: Files, now: datetime, validity: timedelta) -> bool:
-    """Whether the files are whole, from this authority, and in the first two thirds of life."""
+def _is_current(files: Files, authority: Files, now: datetime, validity: timedelta) -> bool:
+    """Whether the files are valid, from this authority, and in their first two thirds of life."""
     try:
         certificate, _ = _load(files)
         certificate.verify_directly_issued_by(_load(authority)[0])
@@ -79,29 +84,32 @@ def _serves(files: Files, authority: Files, now: datetime, validity: timedelta) 
     return start <= now < start + min(end - start, validity) * 2 / 3
 
 
-def authority(held: Files, name: str, now: datetime) -> Files:
-    """What is held if it still serves, and else a new authority."""
-    if _serves(held, held, now, _AUTHORITY_VALIDITY):
-        return held
+def authority(stored: Files, name: str, now: datetime) -> Files:
+    """Return the `stored` authority unless it is invalid or due for renewal, else a new one."""
+    if _is_current(stored, stored, now, _AUTHORITY_VALIDITY):
+        return stored
     return _make(name, None, now, _AUTHORITY_VALIDITY, ())
 
 
 def _hosts(files: Files) -> list[str]:
-    names = (found.value for found in _load(files)[0].extensions)
+    extensions = (extension.value for extension in _load(files)[0].extensions)
     return [
         host
-        for found in names
-        if isinstance(found, x509.SubjectAlternativeName)
-        for host in found.get_values_for_type(x509.DNSName)
+        for extension in extensions
+        if isinstance(extension, x509.SubjectAlternativeName)
+        for host in extension.get_values_for_type(x509.DNSName)
     ]
 
 
 def leaf(
-    held: Files, name: str, hosts: list[str], issuer: Files, now: datetime, validity: timedelta
+    stored: Files, name: str, hosts: list[str], issuer: Files, now: datetime, validity: timedelta
 ) -> Files:
-    """The same for a server with these hosts or, with none, for a client. Neither can be both."""
-    if _serves(held, issuer, now, validity) and _hosts(held) == hosts:
-        return {**held, "ca.crt": issuer["tls.crt"]}
+    """Return the `stored` certificate if it is still right, else a new one from `issuer`.
+
+    With `hosts` it is a server's, and with none a client's. No certificate can be used as both.
+    """
+    if _is_current(stored, issuer, now, validity) and _hosts(stored) == hosts:
+        return {**stored, "ca.crt": issuer["tls.crt"]}
     if not hosts:
         client = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH])
         return _make(name, issuer, now, validity, [client])

@@ -31,6 +31,8 @@ PatchKind = Literal["merge", "strategic-merge", "apply"]
 
 
 class Client:
+    """A connection to one API server. Paths and bodies are plain, and failures raise ApiError."""
+
     def __init__(self, api: Any) -> None:
         self._api = api
         self.server: str = api.configuration.host
@@ -40,7 +42,7 @@ class Client:
     async def connect(
         cls, kubeconfig: Path | None, context: str | None = None
     ) -> AsyncIterator[Self]:
-        """Use the named file, else $KUBECONFIG, the pod's account, or ~/.kube/config."""
+        """Connect with `kubeconfig`, else $KUBECONFIG, the pod's account, or ~/.kube/config."""
         configuration = await load_configuration(kubeconfig, context)
         try:
             api = ApiClient(configuration)
@@ -54,15 +56,16 @@ class Client:
         return await self.request("GET", path, query=query)
 
     async def get_metadata(self, path: str) -> Json | None:
-        """An object's metadata, or None if there is no such object."""
+        """Return an object's metadata, or None if there is no such object."""
         try:
-            found = await self.request("GET", path, headers={"Accept": _METADATA_ONLY})
+            reply = await self.request("GET", path, headers={"Accept": _METADATA_ONLY})
         except NotFoundError:
             return None
-        metadata: Json = found["metadata"]
+        metadata: Json = reply["metadata"]
         return metadata
 
     async def list_metadata(self, path: str) -> list[Json]:
+        """Return the metadata of every object in a collection, without fetching their bodies."""
         accept = _METADATA_ONLY.replace("Metadata;", "MetadataList;")
         listed = await self.request("GET", path, headers={"Accept": accept})
         return [item["metadata"] for item in listed["items"] or ()]
@@ -82,7 +85,7 @@ class Client:
         return await self.request("DELETE", path, options)
 
     async def pages(self, path: str, query: Query) -> AsyncIterator[Json]:
-        """A consistent list, in pieces that are small enough to parse between two RPCs."""
+        """Yield a consistent list in pages that are small enough to parse between two RPCs."""
         query = {**query, "limit": str(_PAGE_SIZE)}
         while True:
             page = await self.get(path, query)
@@ -94,9 +97,9 @@ class Client:
     async def watch(
         self, path: str, query: Query, version: str, seconds: int, grace: float
     ) -> AsyncGenerator[tuple[str, Json]]:
-        """Changes after `version`, until the server ends the watch after `seconds`.
+        """Yield each change after `version`, until the server ends the watch after `seconds`.
 
-        A connection that is still open `grace` later has gone silent, and raises.
+        A connection that is still open `grace` seconds later has gone silent, and raises ApiError.
         """
         query = {
             **query,
@@ -113,10 +116,10 @@ class Client:
                 for line in lines:
                     await take_turn()
                     event = json.loads(line)
-                    found = event["object"]
+                    payload = event["object"]
                     if event["type"] == "ERROR":
-                        raise error_for(found.get("code", 500), found.get("message", ""))
-                    yield event["type"], found
+                        raise error_for(payload.get("code", 500), payload.get("message", ""))
+                    yield event["type"], payload
 
     async def request(
         self,
@@ -126,6 +129,7 @@ class Client:
         query: Query | None = None,
         headers: dict[str, str] | None = None,
     ) -> Json:
+        """Send one request, and return the JSON of its reply."""
         async with self._open(
             method, path, body, query or {}, headers or {}, _REQUEST_SECONDS
         ) as response:
@@ -144,6 +148,7 @@ class Client:
         headers: dict[str, str],
         seconds: float,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Yield the response to a request, turning every failure into an ApiError."""
         await take_turn()
         _, url, all_headers, _, _ = await self._api.param_serialize(
             method,
@@ -165,6 +170,7 @@ class Client:
 
 
 def _message(body: str) -> str:
+    """Return the message of an error's Status body, or the start of a body that is not one."""
     try:
         return str(json.loads(body)["message"])
     except (ValueError, KeyError, TypeError):

@@ -1,4 +1,4 @@
-"""What a request to the API server can raise."""
+"""The errors that a request to the API server can raise."""
 
 
 class ConfigError(Exception):
@@ -14,12 +14,12 @@ class ApiError(Exception):
 
     @property
     def rejected(self) -> bool:
-        """Whether the server understood the request, and will not have it."""
+        """Whether the server understood the request and refused it, so that a retry is useless."""
         return self.status in (400, 403, 422)
 
 
 class NotFoundError(ApiError):
-    pass
+    """The object, or its whole kind, does not exist."""
 
 
 class ConflictError(ApiError):
@@ -31,5 +31,6 @@ class ExpiredError(ApiError):
 
 
 def error_for(status: int, message: str) -> ApiError:
+    """Return the most specific error for an HTTP status."""
     kinds = {404: NotFoundError, 409: ConflictError, 410: ExpiredError}
     return kinds.get(status, ApiError)(status, message)

@@ -1,4 +1,4 @@
-"""Reads and writes in terms of our models."""
+"""Lists and updates objects as our models, where the client deals in JSON."""
 
 from typing import TypeVar
 
@@ -12,12 +12,16 @@ T = TypeVar("T", bound=Object)
 async def list_of(
     client: Client, kind: type[T], namespace: str | None = None, query: Query | None = None
 ) -> list[T]:
+    """Return every object of a kind, in one namespace or in all."""
     pages = client.pages(kind.resource.path(namespace), query or {})
     return [kind.model_validate(raw) async for page in pages for raw in page["items"]]
 
 
 async def update(client: Client, old: T, new: T, sub: str = "") -> Json | None:
-    """Write the difference, if there is one, unless the object has changed since `old`."""
+    """Patch `old` into `new`, and return the reply, or None if they do not differ.
+
+    Raises ConflictError if the object has changed since `old` was read. `sub` names a subresource.
+    """
     if old == new or not (patch := merge_patch(old.dump(), new.dump())):
         return None
     patch.setdefault("metadata", {})["resourceVersion"] = old.metadata.resource_version

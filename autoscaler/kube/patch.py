@@ -4,7 +4,7 @@ from autoscaler.api.meta import Json
 
 
 def merge_patch(old: Json, new: Json) -> Json:
-    """The smallest patch that turns `old` into `new`. Fields in neither are left alone."""
+    """Return the smallest patch that turns `old` into `new`. Fields in neither are left alone."""
     patch: Json = dict.fromkeys(old.keys() - new.keys())
     for key, value in new.items():
         before = old.get(key)

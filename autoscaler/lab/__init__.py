@@ -14,11 +14,14 @@ class LabError(Exception):
 
 
 async def until(probe: Callable[[], Any], what: str, seconds: float = 60) -> Any:
-    """The first true result of a function or coroutine function."""
+    """Poll a function or coroutine function, and return its first true result.
+
+    After `seconds`, raise a LabError that names `what` was awaited.
+    """
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         result = probe()
-        if found := await result if inspect.isawaitable(result) else result:
-            return found
+        if value := await result if inspect.isawaitable(result) else result:
+            return value
         await asyncio.sleep(0.1)
     raise LabError(f"waited {seconds:.0f}s in vain for {what}")

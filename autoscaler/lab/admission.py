@@ -5,6 +5,8 @@ from autoscaler.api.meta import Json
 
 
 def manifests(name: str, namespace: str, url: str, ca_bundle: str) -> list[Json]:
+    """Return the webhook configurations that send one namespace's reviews to `url`."""
+
     def hook(hook_name: str, path: str, policy: str, rule: Json, **more: object) -> Json:
         return {
             "name": f"{hook_name}.{keys.DOMAIN}",
@@ -45,6 +47,6 @@ def manifests(name: str, namespace: str, url: str, ca_bundle: str) -> list[Json]
     }
     version = "admissionregistration.k8s.io/v1"
     return [
-        {"apiVersion": version, "kind": kind, "metadata": {"name": name}, "webhooks": listed}
-        for kind, listed in hooks.items()
+        {"apiVersion": version, "kind": kind, "metadata": {"name": name}, "webhooks": webhooks}
+        for kind, webhooks in hooks.items()
     ]

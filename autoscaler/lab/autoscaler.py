@@ -1,4 +1,4 @@
-"""cluster-autoscaler for a site: the real one if it is named, and else the stand-in."""
+"""Runs cluster-autoscaler for a site: the real one if it is named, and else the stand-in."""
 
 import asyncio
 import json
@@ -39,6 +39,8 @@ QUICK_FLAGS = (
 
 
 class Autoscaler(Protocol):
+    """A cluster-autoscaler, real or simulated, that can be stopped and started again."""
+
     description: str
 
     async def start(self) -> None: ...
@@ -50,6 +52,8 @@ class Autoscaler(Protocol):
 
 
 class Real:
+    """The user's own cluster-autoscaler binary, run as a child process with short timers."""
+
     def __init__(self, site: Site, binary: Path, cordon: bool, cert_dir: Path | None) -> None:
         self.description = f"the real cluster-autoscaler ({binary})"
         self._sandbox = sandbox = site.plane.sandbox
@@ -86,6 +90,8 @@ class Real:
 
 
 class Simulated:
+    """The stand-in for cluster-autoscaler, run as a task in this process."""
+
     description = f"a stand-in for cluster-autoscaler (name a real one in {BINARY_VARIABLE})"
 
     def __init__(self, site: Site, cordon: bool, cert_dir: Path | None) -> None:
@@ -108,11 +114,15 @@ class Simulated:
 
 
 def real_binary() -> Path | None:
+    """Return the cluster-autoscaler binary that the environment names, if any."""
     return named_by(BINARY_VARIABLE)
 
 
 async def start(site: Site, cordon: bool = True, cert_dir: Path | None = None) -> Autoscaler:
-    """`cordon` is --cordon-node-before-terminating. `cert_dir` turns mutual TLS on."""
+    """Start a cluster-autoscaler that stops with the site.
+
+    `cordon` sets --cordon-node-before-terminating, and `cert_dir` turns mutual TLS on.
+    """
     binary = real_binary()
     chosen = Real(site, binary, cordon, cert_dir) if binary else Simulated(site, cordon, cert_dir)
     site.stack.push_async_callback(chosen.stop)

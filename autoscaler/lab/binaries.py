@@ -26,16 +26,16 @@ _REMEDY = f"put {', '.join(PROGRAMS)} in one directory, and name it in {DIRECTOR
 
 
 async def locate(directory: Path | None = None) -> Path:
-    """The directory that holds `PROGRAMS`: the user's own, or else ours."""
+    """Return the directory that holds `PROGRAMS`: the user's own, or else one that we fetch."""
     named = directory or os.environ.get(DIRECTORY_VARIABLE)
-    found = Path(named).resolve() if named else await fetch(_NAME, _PACKAGES, _REMEDY)
-    if missing := [name for name in PROGRAMS if not os.access(found / name, os.X_OK)]:
-        raise LabError(f"{found} has no executable {', '.join(missing)}: {_REMEDY}")
-    return found
+    bin_dir = Path(named).resolve() if named else await fetch(_NAME, _PACKAGES, _REMEDY)
+    if missing := [name for name in PROGRAMS if not os.access(bin_dir / name, os.X_OK)]:
+        raise LabError(f"{bin_dir} has no executable {', '.join(missing)}: {_REMEDY}")
+    return bin_dir
 
 
 async def fetch(name: str, packages: Sequence[str], remedy: str) -> Path:
-    """The bin directory of these conda-forge packages, which are kept in the cache as `name`."""
+    """Install these conda-forge packages once, cached as `name`, and return their bin directory."""
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         raise LabError(f"conda-forge has {name} only for Linux on x86_64: {remedy}")
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "homelab-autoscaler")
@@ -61,9 +61,9 @@ async def fetch(name: str, packages: Sequence[str], remedy: str) -> Path:
 
 
 def named_by(variable: str) -> Path | None:
-    """The user's own program, if that environment variable names one."""
+    """Return the program that this environment variable names, or None if it is unset."""
     if not (named := os.environ.get(variable)):
         return None
-    if not (found := shutil.which(named)):
+    if not (program := shutil.which(named)):
         raise LabError(f"{variable}: {named} is not an executable file: correct or unset it")
-    return Path(found).resolve()
+    return Path(program).resolve()

@@ -26,21 +26,25 @@ _NO_CIPHER_SUITE_MATCH = 0x11
 
 
 class Chassis(Protocol):
+    """The machine whose power a BMC controls."""
+
     @property
     def powered(self) -> bool: ...
 
     def command(self, verb: str) -> None:
-        """One of ipmitool's words: on, off, soft, cycle or reset."""
+        """Carry out one of ipmitool's power verbs: on, off, soft, cycle or reset."""
 
 
 class Bmc(_Bmc):  # type: ignore[misc]
+    """A BMC that listens on `port` from its creation until `close`."""
+
     def __init__(self, chassis: Chassis) -> None:
         self._chassis = chassis
         self._sessions: dict[Any, Any] = {}
         self.serversocket = socket.socket(type=socket.SOCK_DGRAM)
         self.serversocket.bind((HOST, 0))
         self.port: int = self.serversocket.getsockname()[1]
-        # What the base class would set, had its constructor not also started that thread.
+        # The base class's constructor sets these, but it also starts pyghmi's global thread.
         self.authdata = {USERNAME: PASSWORD}
         self.kg = None
         self.uuid = uuid.uuid4()

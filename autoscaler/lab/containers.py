@@ -1,4 +1,4 @@
-"""Turns a pod's container into a local command. The image is ignored: the command must be here."""
+"""Turns a pod's container into a local command. The image is ignored, so it must be installed."""
 
 import base64
 import os
@@ -18,7 +18,7 @@ _SOURCES = {"secret": "secrets", "configMap": "configmaps"}
 
 
 class ConfigurationError(Exception):
-    """What a real kubelet calls CreateContainerConfigError."""
+    """A container cannot be set up. A real kubelet calls this CreateContainerConfigError."""
 
 
 class MountError(ConfigurationError):
@@ -30,30 +30,36 @@ class MountError(ConfigurationError):
 
 @dataclass(frozen=True)
 class Command:
+    """The arguments and environment of the process that stands for a container."""
+
     arguments: list[str]
     environment: dict[str, str]
 
 
 def expand(text: str, variables: dict[str, str]) -> str:
-    """Kubernetes' own substitution: $(NAME) if it is defined, and $$ for a dollar sign."""
+    """Substitute as Kubernetes does: $(NAME) if it is defined, and $$ for a dollar sign."""
     return re.sub(
-        r"\$\$|\$\(([^)]*)\)", lambda m: "$" if m[0] == "$$" else variables.get(m[1], m[0]), text
+        r"\$\$|\$\(([^)]*)\)",
+        lambda match: "$" if match[0] == "$$" else variables.get(match[1], match[0]),
+        text,
     )
 
 
 async def _read(client: Client, namespace: str, kind: str, reference: Json) -> dict[str, str]:
+    """Return the decoded data of the Secret or ConfigMap that `reference` names."""
     name = reference.get("name") or reference["secretName"]
     try:
-        found = await client.get(f"/api/v1/namespaces/{namespace}/{_SOURCES[kind]}/{name}")
+        source = await client.get(f"/api/v1/namespaces/{namespace}/{_SOURCES[kind]}/{name}")
     except ApiError as error:
         if reference.get("optional") and error.status == 404:
             return {}
         raise ConfigurationError(f'{kind.lower()} "{name}" not found') from error
-    data: dict[str, str] = found.get("data", {})
+    data: dict[str, str] = source.get("data", {})
     return {k: base64.b64decode(v).decode() for k, v in data.items()} if kind == "secret" else data
 
 
 async def _variables(client: Client, namespace: str, container: Json) -> dict[str, str]:
+    """Return the container's environment, from its `envFrom` and `env`."""
     variables: dict[str, str] = {}
     for source in container.get("envFrom", ()):
         for kind in _SOURCES:
@@ -72,7 +78,10 @@ async def _variables(client: Client, namespace: str, container: Json) -> dict[st
 
 
 async def _account(client: Client, pod: Metadata, spec: Json, scratch: Path) -> dict[str, str]:
-    """The pod's token goes into a kubeconfig, as its usual place is the host's here."""
+    """Write the pod's token into a kubeconfig, and return the variable that names the file.
+
+    The token's usual path cannot be used, as it would be a path on the host.
+    """
     if not any("projected" in volume for volume in spec.get("volumes", ())):
         return {}
     namespace = pod.namespace or ""
@@ -88,7 +97,11 @@ async def _account(client: Client, pod: Metadata, spec: Json, scratch: Path) -> 
 
 
 async def prepare(client: Client, pod: Metadata, spec: Json, scratch: Path) -> Command:
-    """Mounting needs root, so volumes go under `scratch` and mentions of their paths follow."""
+    """Return the command for the pod's first container, with its volumes written out.
+
+    Mounting needs root, so volumes go under `scratch`, and their mount paths are rewritten wherever
+    the arguments or the environment mention them.
+    """
     container, namespace = spec["containers"][0], pod.namespace or ""
     volumes = {volume["name"]: volume for volume in spec.get("volumes", ())}
     scratch.mkdir(parents=True, exist_ok=True)

@@ -32,6 +32,8 @@ def _encode(text: str) -> str:
 
 
 class ControlPlane:
+    """A running control plane, and an administrator's `client` for it."""
+
     client: Client
     api_server: Process
     scheduler: Process
@@ -57,14 +59,18 @@ class ControlPlane:
         features: Sequence[str] = (),
         **flags: str,
     ) -> AsyncIterator[Self]:
-        """`features` are the feature gates to switch on, and `flags` go to the API server."""
+        """Run a control plane while the block runs.
+
+        `features` are the feature gates to switch on, and `flags` go to the API server. Without
+        `controllers`, neither the scheduler nor the controller manager runs.
+        """
         programs = await binaries.locate(bin_dir)
         async with Sandbox.open() as sandbox:
             plane = cls(sandbox, programs, features)
             async with Client.connect(plane.kubeconfig) as plane.client:
                 await plane._start_etcd()
                 await plane.start_api_server(**flags)
-                # First, because the garbage collector looks for new kinds only twice a minute.
+                # CRDs go first, as the garbage collector looks for new kinds only twice a minute.
                 if crds:
                     await plane.install_crds()
                 if controllers:
@@ -136,12 +142,12 @@ class ControlPlane:
             await self.api_server.until(partial(self._answers, kind.resource.path()))
 
     async def _start_controllers(self) -> None:
-        shared = {"kubeconfig": self.kubeconfig, "leader_elect": "false", "secure_port": 0}
-        shared["feature_gates"] = self._feature_gates
-        self.scheduler = await self._start("kube-scheduler", **shared)
+        common_flags = {"kubeconfig": self.kubeconfig, "leader_elect": "false", "secure_port": 0}
+        common_flags["feature_gates"] = self._feature_gates
+        self.scheduler = await self._start("kube-scheduler", **common_flags)
         manager = await self._start(
             "kube-controller-manager",
-            **shared,
+            **common_flags,
             service_account_private_key_file=self._serving / "tls.key",
             root_ca_file=self._serving / "ca.crt",
             flex_volume_plugin_dir=self.sandbox.directory / "flexvolume",
@@ -156,7 +162,7 @@ class ControlPlane:
         )
 
     async def kubectl(self, *arguments: str, stdin: str = "") -> tuple[int, str, str]:
-        """The exit code, the output and the errors."""
+        """Run kubectl as the administrator, and return its exit code, stdout and stderr."""
         child = await asyncio.create_subprocess_exec(
             self.programs / "kubectl",
             f"--kubeconfig={self.kubeconfig}",
@@ -170,7 +176,7 @@ class ControlPlane:
         return await child.wait(), output.decode(), errors.decode()
 
     async def edit_stored(self, key: str, edit: Callable[[Json], None]) -> None:
-        """Change an object in etcd, behind the API server's back and past all its checks."""
+        """Change an object directly in etcd, which bypasses all the API server's checks."""
         async with aiohttp.ClientSession(self._etcd_url, raise_for_status=True) as etcd:
 
             async def call(method: str, body: Json) -> Json:
@@ -180,19 +186,21 @@ class ControlPlane:
 
             async def swap() -> bool:
                 where = {"key": _encode(f"/registry/{key}")}
-                if not (found := (await call("range", where)).get("kvs")):
+                if not (entries := (await call("range", where)).get("kvs")):
                     raise LabError(f"etcd holds no {key}")
-                stored = json.loads(base64.b64decode(found[0]["value"]))
+                stored = json.loads(base64.b64decode(entries[0]["value"]))
                 edit(stored)
-                unchanged = {**where, "target": "MOD", "mod_revision": found[0]["mod_revision"]}
+                unchanged = {**where, "target": "MOD", "mod_revision": entries[0]["mod_revision"]}
                 put = {"request_put": {**where, "value": _encode(json.dumps(stored))}}
                 return "succeeded" in await call("txn", {"compare": [unchanged], "success": [put]})
 
             await until(swap, f"a quiet moment to edit {key}")
 
     async def backdate(self, node: str, age: timedelta = timedelta(days=30)) -> None:
-        """Young Nodes hide faults. cluster-autoscaler is lenient with one that is under 15 minutes
-        old, and takes none as its group's example until it has been Ready for a minute.
+        """Make a Node and its conditions look `age` old, because young Nodes hide faults.
+
+        cluster-autoscaler is lenient with a Node that is under 15 minutes old, and uses none as its
+        group's template until it has been Ready for a minute.
         """
         long_ago = format_time(datetime.now(UTC) - age)
 

@@ -28,6 +28,7 @@ def _line(step: Step) -> Text:
 
 
 def _frame(story: Story) -> RenderableType:
+    """Return the live display: a table of the machines, above the story's steps."""
     table = Table("MACHINE", "POWER", "PHASE", "NODE", "ZONE LABEL", "WHY", box=None)
     for slot in sorted(story.slots, key=lambda slot: slot.name):
         node, status = story.nodes.get(slot.node_name), slot.status
@@ -49,13 +50,14 @@ def _frame(story: Story) -> RenderableType:
 
 
 async def _perform(console: Console, site: Site, scaler: autoscaler.Autoscaler) -> None:
+    """Play the story, with a live display on a terminal and with a line for each step elsewhere."""
     story = Story(site)
 
     def check() -> None:
         site.operator.process.check()
         scaler.check()
 
-    def tell(step: Step) -> None:
+    def print_step(step: Step) -> None:
         if not console.is_terminal:
             console.print(_line(step))
 
@@ -71,13 +73,14 @@ async def _perform(console: Console, site: Site, scaler: autoscaler.Autoscaler) 
             stack.callback(lambda: live.update(_frame(story)))
             stack.callback(asyncio.create_task(animate(live)).cancel)
         try:
-            await story.play(tell, check)
+            await story.play(print_step, check)
         except LabError as error:
             tail = "\n".join(site.operator.process.output().splitlines()[-15:])
             raise LabError(f"{error}\nThe operator's log ends:\n{tail}") from error
 
 
 def _invitation(plane: ControlPlane, site: Site) -> str:
+    """Return the text that tells the user how to explore a lab that is kept running."""
     kubeconfig = plane.authority.kubeconfig(plane.url, "you", "system:masters", site.namespace)
     return f"""
 The lab stays up until you press Ctrl-C. In another terminal:
@@ -93,7 +96,7 @@ Power pods run as processes on this computer. Logs are in {plane.sandbox.directo
 
 
 async def _run(console: Console, keep: bool, bin_dir: Path | None, done: asyncio.Event) -> None:
-    autoscaler.real_binary()  # a wrong name should not cost a download
+    autoscaler.real_binary()  # fail on a wrong path before anything is downloaded
     programs = await binaries.locate(bin_dir)
     console.print("Starting etcd, kube-apiserver, kube-scheduler and kube-controller-manager")
     async with (
@@ -114,7 +117,7 @@ async def _run(console: Console, keep: bool, bin_dir: Path | None, done: asyncio
 
 
 async def show(keep: bool, bin_dir: Path | None) -> None:
-    """Returns only if every step was seen."""
+    """Run the demo, and raise LabError unless every step was seen. `keep` leaves the lab up."""
     logging.disable()
     console = Console(highlight=False, markup=False, soft_wrap=True)
     done = asyncio.Event()

@@ -1,4 +1,4 @@
-"""The stand-in's rough scheduler: selectors, taints and requests."""
+"""A rough scheduler for the stand-in. It knows selectors, taints and requests."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -11,17 +11,17 @@ from autoscaler.provider.generated import externalgrpc_pb2 as pb
 
 
 def requests_of(pod: WholePod) -> Counter[str]:
-    """In thousandths."""
+    """Return the pod's total requests, in thousandths of each resource's unit."""
     total = Counter({"pods": 1000})
     for container in pod.spec["containers"]:
-        asked = container.get("resources", {}).get("requests", {})
-        total.update({resource: int(amount(q) * 1000) for resource, q in asked.items()})
+        requests = container.get("resources", {}).get("requests", {})
+        total.update({resource: int(amount(q) * 1000) for resource, q in requests.items()})
     return total
 
 
 @dataclass
 class Room:
-    """A node, real or imagined, and what is left of it."""
+    """A node or a group's template, with the resources that are still free on it."""
 
     labels: dict[str, str]
     taints: list[Taint]
@@ -45,22 +45,22 @@ class Room:
         return Room(self.labels, self.taints, self.left.copy())
 
     def take(self, pod: WholePod) -> bool:
-        """Place the pod here, if it fits."""
+        """Place the pod here if it fits, and return whether it did."""
         tolerations = [Toleration.model_validate(t) for t in pod.spec.get("tolerations", ())]
-        asked = requests_of(pod)
+        requests = requests_of(pod)
         volumes = pod.spec.get("volumes", ())
-        # It cannot judge these, and would rather buy nothing than the wrong machine.
-        unjudged = pod.spec.keys() & {"affinity", "resourceClaims"}
-        if unjudged or any("persistentVolumeClaim" in found for found in volumes):
+        # These are not simulated, and waking no machine is better than waking the wrong one.
+        unsupported = pod.spec.keys() & {"affinity", "resourceClaims"}
+        if unsupported or any("persistentVolumeClaim" in volume for volume in volumes):
             return False
         fits = (
             pod.spec.get("nodeSelector", {}).items() <= self.labels.items()
-            and all(self.left[resource] >= count for resource, count in asked.items())
+            and all(self.left[resource] >= count for resource, count in requests.items())
             and all(
                 taint.effect == "PreferNoSchedule" or any(t.tolerates(taint) for t in tolerations)
                 for taint in self.taints
             )
         )
         if fits:
-            self.left.subtract(asked)
+            self.left.subtract(requests)
         return fits

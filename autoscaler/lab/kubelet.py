@@ -1,4 +1,4 @@
-"""One boot's kubelet, with a kubelet's own identity and no more rights than that."""
+"""A simulated kubelet, which has a real kubelet's identity and no more rights than that."""
 
 import asyncio
 import uuid
@@ -25,19 +25,19 @@ CSI_NODES = Resource("storage.k8s.io/v1", "CSINode", "csinodes", namespaced=Fals
 
 @dataclass
 class Hardware:
-    """What a machine is like. Tests change it to cause faults."""
+    """The size and behaviour of a simulated machine. Tests change it to cause faults."""
 
     cpu: str = "4"
     memory: str = "8Gi"
     devices: dict[str, int] = field(default_factory=dict)
     drivers: list[Driver] = field(default_factory=list)
-    """Like `devices`, they show only while a plugin's pod runs."""
+    """The DRA drivers. Like `devices`, they show only while a plugin's pod runs."""
     labels: dict[str, str] = field(default_factory=dict)
     taints: list[Json] = field(default_factory=list)
     provider_id: str | None = None
     boot_seconds: float = 1
     ready_seconds: float = 0.3
-    """From the kubelet's first report until it is Ready."""
+    """The time from the kubelet's first report until it is Ready."""
     shutdown_seconds: float = 0.3
     boots: bool = True
     wipes_slices: bool = True
@@ -48,10 +48,12 @@ class Hardware:
     stale_seconds: float = 3
     """How long after a resume the kubelet still reports the device counts from before."""
     plugin_seconds: float = 0
-    """From a plugin's pod being Ready until it has registered with the kubelet."""
+    """The time from a plugin's pod being Ready until it has registered with the kubelet."""
 
 
 class Kubelet:
+    """The kubelet of one boot. It registers the Node, sends heartbeats and runs pods."""
+
     def __init__(self, client: Client, sandbox: Sandbox, name: str, hardware: Hardware) -> None:
         self._client = client
         self._name = name
@@ -68,7 +70,7 @@ class Kubelet:
         """False cuts the heartbeats off, as a network partition does."""
 
     async def run(self) -> None:
-        """Register once, as a real kubelet does: a Node deleted later stays deleted."""
+        """Register once and serve. As with a real kubelet, a Node deleted later stays deleted."""
         while not await self._try_to_register():
             await asyncio.sleep(_HEARTBEAT_SECONDS)
         await self._serve(self._start_network())
@@ -87,6 +89,7 @@ class Kubelet:
         self._changed.set()
 
     async def _serve(self, first_task: Coroutine[None, None, None]) -> None:
+        """Run `first_task`, the pods, the slices and the heartbeats, until cancelled."""
         pods = PodRunner(
             self._client,
             self._sandbox,
@@ -110,12 +113,13 @@ class Kubelet:
                         await self._changed.wait()
 
     async def say_goodbye(self) -> None:
+        """Report NotReady, as a kubelet does in a graceful shutdown."""
         self._state = ("False", "node is shutting down")
         with suppress(ApiError):
             await self._post_status()
 
     async def leave_record(self) -> None:
-        """Create the Node as a machine leaves it that once ran and has long been off."""
+        """Create the Node of a machine that once ran and has long been off."""
         self._state = ("Unknown", "Kubelet stopped posting node status.")
         await self._create_csi_node(await self._register())
         if self._hardware.drivers:
@@ -191,16 +195,17 @@ class Kubelet:
         }
 
     async def _post_status(self) -> None:
-        seen = (await self._client.get(self._path))["status"]
-        ready: Json = next((c for c in seen.get("conditions", ()) if c["type"] == "Ready"), {})
-        same_truth = ready.get("status") == self._state[0]
-        status = self._status(ready["lastTransitionTime"] if same_truth else timestamp())
+        """Patch the Node's status, if its readiness, boot id or resources are out of date."""
+        stored = (await self._client.get(self._path))["status"]
+        ready: Json = next((c for c in stored.get("conditions", ()) if c["type"] == "Ready"), {})
+        same_readiness = ready.get("status") == self._state[0]
+        status = self._status(ready["lastTransitionTime"] if same_readiness else timestamp())
         if not (
-            same_truth
-            and seen["nodeInfo"]["bootID"] == self.boot_id
-            and self._resources().items() <= seen["allocatable"].items()
+            same_readiness
+            and stored["nodeInfo"]["bootID"] == self.boot_id
+            and self._resources().items() <= stored["allocatable"].items()
         ):
-            # As a real kubelet's, this leaves the conditions of others alone.
+            # Like a real kubelet's patch, this one leaves the conditions of others alone.
             await self._client.patch(f"{self._path}/status", {"status": status}, "strategic-merge")
 
     async def _renew_lease(self) -> None:

@@ -12,6 +12,8 @@ from autoscaler.lab.kubelet import Hardware, Kubelet
 
 
 class Machine:
+    """A machine that is switched through its `bmc`, or directly by a test."""
+
     def __init__(self, plane: ControlPlane, client: Client, name: str, hardware: Hardware) -> None:
         self.name = name
         self.hardware = hardware
@@ -23,7 +25,7 @@ class Machine:
         self.kubelet: Kubelet | None = None
         self._plane = plane
         self._power: asyncio.Task[None] | None = None
-        self._lives: list[asyncio.Task[None]] = []
+        self._power_tasks: list[asyncio.Task[None]] = []
         self._soft_off = asyncio.Event()
         self._suspended: Kubelet | None = None
 
@@ -38,15 +40,16 @@ class Machine:
             finally:
                 machine.bmc.close()
                 machine.cut_power()
-                for end in await asyncio.gather(*machine._lives, return_exceptions=True):
-                    if isinstance(end, Exception):
-                        raise end
+                for outcome in await asyncio.gather(*machine._power_tasks, return_exceptions=True):
+                    if isinstance(outcome, Exception):
+                        raise outcome
 
     @property
     def powered(self) -> bool:
         return self._power is not None and not self._power.done()
 
     def command(self, verb: str) -> None:
+        """Record and carry out a power verb from the BMC."""
         self.commands.append(verb)
         if verb in ("off", "cycle", "reset"):
             self.cut_power()
@@ -59,16 +62,16 @@ class Machine:
                 self.shut_down()
 
     def switch_on(self) -> None:
-        """Like the real thing, this is lost on a machine that is still going down."""
+        """Boot or resume. Like a real machine, one that is still shutting down ignores this."""
         if not self.powered:
             if self._suspended is None:
                 self.boots += 1
             self._soft_off = asyncio.Event()
-            self._power = asyncio.create_task(self._live(self._soft_off))
-            self._lives.append(self._power)
+            self._power = asyncio.create_task(self._run_powered(self._soft_off))
+            self._power_tasks.append(self._power)
 
     def shut_down(self) -> None:
-        """Early in the boot nothing listens for this."""
+        """Begin a graceful shutdown. Early in the boot, before the kubelet runs, it is ignored."""
         if self.kubelet:
             self._soft_off.set()
 
@@ -78,12 +81,14 @@ class Machine:
         self._power = self.kubelet = self._suspended = None
 
     async def leave_record(self) -> None:
+        """Create the Node, as if the machine had once run and had long been off."""
         await self._new_kubelet().leave_record()
 
     def _new_kubelet(self) -> Kubelet:
         return Kubelet(self.client, self._plane.sandbox, self.name, self.hardware)
 
-    async def _live(self, soft_off: asyncio.Event) -> None:
+    async def _run_powered(self, soft_off: asyncio.Event) -> None:
+        """Play one powered period: boot, run the kubelet until a soft-off, and shut down."""
         await asyncio.sleep(self.hardware.boot_seconds)
         if not self.hardware.boots:
             await asyncio.Future()  # stuck in the firmware, until the power is cut

@@ -18,10 +18,12 @@ QUICK_TIMERS = {"powerOffSettle": "1s", "scaleDownUnneededTime": "2s"}
 
 
 def ipmi_client() -> str:
+    """Return the program that power pods use: ipmitool if it is installed, and else our own."""
     return "ipmitool" if shutil.which("ipmitool") else keys.APP
 
 
 def power_pod(machine: Machine, on: bool, client: str | None = None) -> Json:
+    """Return a slot's startupPodSpec or shutdownPodSpec for this machine's BMC."""
     port = str(machine.bmc.port)
     if (client := client or ipmi_client()) == "ipmitool":
         variable = "IPMI_PASSWORD"
@@ -41,12 +43,12 @@ def power_pod(machine: Machine, on: bool, client: str | None = None) -> Json:
 
 
 def ipmi(machine: Machine) -> Json:
-    """The settings of the driver for this machine's BMC."""
+    """Return the settings of the IPMI driver for this machine's BMC."""
     return {"host": HOST, "port": machine.bmc.port, "username": bmc.USERNAME, "secretName": "bmc"}
 
 
 def slot(machine: Machine, group: str, name: str | None = None, **spec: object) -> Json:
-    """With power pods of its own, unless it is given `power`."""
+    """Return a slot for the machine. It has its own power pods unless `spec` gives `power`."""
     pods = {
         "startupPodSpec": power_pod(machine, True),
         "shutdownPodSpec": power_pod(machine, False),
@@ -65,6 +67,7 @@ def slot(machine: Machine, group: str, name: str | None = None, **spec: object) 
 
 
 def group(name: str, **spec: object) -> Json:
+    """Return a Group with timers that are short enough for a test."""
     return {
         "apiVersion": keys.API_VERSION,
         "kind": "Group",
@@ -85,7 +88,7 @@ def claim(name: str, slot_name: str, **spec: object) -> Json:
 def workload(
     name: str, requests: dict[str, str] | None = None, run_for: str | None = None, **spec: object
 ) -> Json:
-    """By default it takes most of a machine."""
+    """Return a pod that by default takes most of a machine, and ends after `run_for` if given."""
     requests = requests or {"cpu": "3"}
     limits = {resource: count for resource, count in requests.items() if "/" in resource}
     resources = {"requests": requests, "limits": limits}

@@ -1,4 +1,4 @@
-"""The real `homelab-autoscaler run`, as a child process."""
+"""Runs the real `homelab-autoscaler run` as a child process."""
 
 import sys
 from collections.abc import Sequence
@@ -12,6 +12,8 @@ from autoscaler.lab.processes import Process
 
 
 class Operator:
+    """One replica of the operator, on free loopback ports. `flags` apply at each `start`."""
+
     process: Process
 
     def __init__(self, plane: ControlPlane, namespace: str, kubeconfig: Path, name: str) -> None:
@@ -52,5 +54,6 @@ class Operator:
 
     @staticmethod
     async def fetch(address: str, path: str) -> tuple[int, str]:
+        """Send a GET over plain HTTP, and return the status and the body."""
         async with aiohttp.request("GET", f"http://{address}{path}") as response:
             return response.status, await response.text()

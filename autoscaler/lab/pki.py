@@ -10,6 +10,8 @@ from autoscaler.lab import HOST
 
 
 class Authority:
+    """Issues certificates and kubeconfigs into a directory."""
+
     def __init__(self, directory: Path) -> None:
         self._ca = trustme.CA()
         self._directory = directory
@@ -21,7 +23,7 @@ class Authority:
         return base64.b64encode(self.pem).decode()
 
     def issue(self, name: str, user: str | None = None, group: str | None = None) -> Path:
-        """A directory with tls.crt, tls.key and ca.crt, good for a client or a loopback server."""
+        """Return a directory with tls.crt, tls.key and ca.crt, for a client or a local server."""
         leaf = self._ca.issue_cert(HOST, "localhost", common_name=user, organization_name=group)
         directory = self._directory / name
         directory.mkdir(parents=True, exist_ok=True)
@@ -31,6 +33,7 @@ class Authority:
         return directory
 
     def kubeconfig(self, server: str, user: str, group: str, namespace: str = "default") -> Path:
+        """Write a kubeconfig with a client certificate for this user, and return its path."""
         directory = self.issue(f"{user}-{server.rpartition(':')[2]}".replace(":", "-"), user, group)
         credentials = {
             "client-certificate": str(directory / "tls.crt"),

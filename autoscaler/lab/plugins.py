@@ -8,6 +8,8 @@ _EVERY_DEVICE = "true"
 
 
 class DeviceManager:
+    """Counts a machine's devices as healthy only while their plugin is registered."""
+
     def __init__(self, installed: Callable[[], Mapping[str, int]]) -> None:
         self._installed = installed
         self.plugins: dict[str | None, str] = {}

@@ -34,6 +34,8 @@ _RETRY_SECONDS = 0.5
 
 
 class WholePod(Object):
+    """A pod with all of its spec and status, which the operator's own model trims."""
+
     resource: ClassVar[Resource] = Pod.resource
 
     spec: Json
@@ -48,6 +50,7 @@ class WholePod(Object):
 
 
 def timestamp() -> str:
+    """Return the present time as Kubernetes writes it."""
     return format_time(datetime.now(UTC))
 
 
@@ -58,6 +61,8 @@ async def _wait_at_most(event: asyncio.Event, seconds: float | None) -> None:
 
 
 class PodRunner:
+    """Runs the pods that are bound to one node, and reports their status and Events."""
+
     def __init__(
         self,
         client: Client,
@@ -95,30 +100,31 @@ class PodRunner:
                 pods = {pod.metadata.uid: pod for pod in self._cache}
                 for uid in pods.keys() - self._evicted.keys():
                     self._evicted[uid] = asyncio.Event()
-                    tasks.create_task(self._live(pods[uid], self._evicted[uid]))
+                    tasks.create_task(self._manage(pods[uid], self._evicted[uid]))
                 for uid in list(self._evicted):
                     if uid not in pods:
                         self._evicted.pop(uid).set()
                     elif pods[uid].deleting:
                         self._evicted[uid].set()
 
-    async def _live(self, pod: WholePod, evicted: asyncio.Event) -> None:
+    async def _manage(self, pod: WholePod, evicted: asyncio.Event) -> None:
+        """Take one pod from admission to its end, and confirm its deletion once it is evicted."""
         phase = pod.status.get("phase")
         if phase == "Pending" and (resource := self._devices.lacking(pod.spec)):
             await self._reject(pod, resource)
         elif phase in ("Pending", "Running"):
-            ending = await self._run(pod, evicted)
-            phase = "Failed" if ending["exitCode"] else "Succeeded"
-            await self._post(pod, phase, {"terminated": ending})
+            terminated = await self._run(pod, evicted)
+            phase = "Failed" if terminated["exitCode"] else "Succeeded"
+            await self._post_status(pod, phase, {"terminated": terminated})
         await evicted.wait()
         options = {"gracePeriodSeconds": 0, "preconditions": {"uid": pod.metadata.uid}}
-        await self._insist("DELETE", pod.path(), options)
+        await self._write_with_retry("DELETE", pod.path(), options)
 
     async def _reject(self, pod: WholePod, resource: str) -> None:
         message = f"Pod was rejected: cannot allocate unhealthy devices {resource}"
         status = {"phase": "Failed", "reason": "UnexpectedAdmissionError", "message": message}
         patch = {"metadata": {"uid": pod.metadata.uid}, "status": status}
-        await self._insist("PATCH", pod.path("status"), patch)
+        await self._write_with_retry("PATCH", pod.path("status"), patch)
 
     async def _run(self, pod: WholePod, evicted: asyncio.Event) -> Json:
         """Run the pod's container, and return its state as a terminated one."""
@@ -127,26 +133,27 @@ class PodRunner:
         elif pod.spec["containers"][0]["image"] == MISSING_IMAGE:
             await self._fail_to_pull(pod, evicted)
         elif not pod.real:
-            return await self._pretend(pod, evicted)
+            return await self._simulate(pod, evicted)
         elif pod.status.get("phase") == "Running":  # it died with an earlier boot
             return self._exited(pod, _KILLED, pod.status.get("startTime"))
         elif command := await self._prepare(pod, evicted):
             return await self._execute(pod, command, evicted)
         # Deleted before it started. A real kubelet forgets why, and then finds no container.
-        await self._post(pod, "Pending", _CREATING)
+        await self._post_status(pod, "Pending", _CREATING)
         await asyncio.sleep(_RETRY_SECONDS)
         message = "The container could not be located when the pod was terminated"
         return {"exitCode": _KILLED, "reason": "ContainerStatusUnknown", "message": message}
 
     def _exited(self, pod: WholePod, code: int, started: str | None) -> Json:
+        """Return the state of a container that has ended with this exit code."""
         reason = "Error" if code else "Completed"
-        ending = {"exitCode": code, "reason": reason, "startedAt": started}
+        terminated = {"exitCode": code, "reason": reason, "startedAt": started}
         with suppress(FileNotFoundError):
-            ending["message"] = (self._scratch(pod) / containers.LAST_WORDS).read_text()[:4096]
-        return {**ending, "finishedAt": timestamp()}
+            terminated["message"] = (self._scratch(pod) / containers.LAST_WORDS).read_text()[:4096]
+        return {**terminated, "finishedAt": timestamp()}
 
     async def _fail_to_make_sandbox(self, pod: WholePod, evicted: asyncio.Event) -> None:
-        await self._post(pod, "Pending", _CREATING)
+        await self._post_status(pod, "Pending", _CREATING)
         message = f'Failed to create pod sandbox: no runtime for "{MISSING_RUNTIME}" is configured'
         while not evicted.is_set():
             await self._warn(pod, "FailedCreatePodSandBox", message)
@@ -158,15 +165,16 @@ class PodRunner:
         while not evicted.is_set():
             await self._warn(pod, "Failed", f'Failed to pull image "{MISSING_IMAGE}": {failure}')
             for reason, message in (("ErrImagePull", failure), ("ImagePullBackOff", pause)):
-                await self._post(
+                await self._post_status(
                     pod, "Pending", {"waiting": {"reason": reason, "message": message}}
                 )
                 await self._warn(pod, "Failed", f"Error: {reason}")
                 await _wait_at_most(evicted, 2 * _RETRY_SECONDS)
 
-    async def _pretend(self, pod: WholePod, evicted: asyncio.Event) -> Json:
+    async def _simulate(self, pod: WholePod, evicted: asyncio.Event) -> Json:
+        """Report the pod as Running without running anything, until it is due to end."""
         started, uid = timestamp(), pod.metadata.uid
-        await self._post(pod, "Running", {"running": {"startedAt": started}})
+        await self._post_status(pod, "Running", {"running": {"startedAt": started}})
         if DEVICE_PLUGIN in pod.labels:
             await _wait_at_most(evicted, self._plugin_seconds())
             self._devices.plugins[uid] = pod.labels[DEVICE_PLUGIN]
@@ -182,18 +190,19 @@ class PodRunner:
     async def _execute(
         self, pod: WholePod, command: containers.Command, evicted: asyncio.Event
     ) -> Json:
+        """Run the command as a local process, and return the container's terminated state."""
         arguments = command.arguments or [""]
         try:
             process = await self._sandbox.start(f"pod-{pod.name}", arguments, command.environment)
         except OSError as error:
             # As containerd reports it.
             message = f'unable to start container process: exec: "{arguments[0]}": {error.strerror}'
-            ending = self._exited(pod, _NOT_STARTED, "1970-01-01T00:00:00Z")
-            return {**ending, "reason": "StartError", "message": message}
+            terminated = self._exited(pod, _NOT_STARTED, "1970-01-01T00:00:00Z")
+            return {**terminated, "reason": "StartError", "message": message}
         started = timestamp()
         ends = [asyncio.ensure_future(end) for end in (process.wait(), evicted.wait())]
         try:
-            await self._post(pod, "Running", {"running": {"startedAt": started}})
+            await self._post_status(pod, "Running", {"running": {"startedAt": started}})
             await self._emit(pod, "Normal", "Started", "Started container")
             await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
             code = await process.stop(grace=2)
@@ -207,6 +216,7 @@ class PodRunner:
         return self._sandbox.directory / f"pod-{pod.name}"
 
     async def _prepare(self, pod: WholePod, evicted: asyncio.Event) -> containers.Command | None:
+        """Return the pod's command once it can be set up, or None if the pod is evicted first."""
         scratch = self._scratch(pod)
         failures = 0
         while not evicted.is_set():
@@ -215,17 +225,19 @@ class PodRunner:
             except containers.ConfigurationError as error:
                 # At first the API server may not yet know that this node needs the Secret.
                 if (failures := failures + 1) >= 3:
-                    await self._complain(pod, error)
+                    await self._report_setup_error(pod, error)
             await asyncio.sleep(_RETRY_SECONDS)
         return None
 
-    async def _complain(self, pod: WholePod, error: containers.ConfigurationError) -> None:
+    async def _report_setup_error(
+        self, pod: WholePod, error: containers.ConfigurationError
+    ) -> None:
         if isinstance(error, containers.MountError):
-            await self._post(pod, "Pending", _CREATING)
+            await self._post_status(pod, "Pending", _CREATING)
             await self._warn(pod, "FailedMount", str(error))
         else:
             waiting = {"reason": "CreateContainerConfigError", "message": str(error)}
-            await self._post(pod, "Pending", {"waiting": waiting})
+            await self._post_status(pod, "Pending", {"waiting": waiting})
 
     async def _warn(self, pod: WholePod, reason: str, message: str) -> None:
         await self._emit(pod, "Warning", reason, message)
@@ -247,7 +259,8 @@ class PodRunner:
                 await self._client.create(Event.resource.path(namespace), {**event, **latest})
             self._events[key] = (name, count + 1)
 
-    async def _post(self, pod: WholePod, phase: str, state: Json) -> None:
+    async def _post_status(self, pod: WholePod, phase: str, state: Json) -> None:
+        """Write the pod's status, with every container in this state."""
         running = phase == "Running"
         truth = {"status": str(running), "lastTransitionTime": timestamp()}
         status = {
@@ -263,10 +276,10 @@ class PodRunner:
             ],
         }
         patch = {"metadata": {"uid": pod.metadata.uid}, "status": status}
-        await self._insist("PATCH", pod.path("status"), patch)
+        await self._write_with_retry("PATCH", pod.path("status"), patch)
 
-    async def _insist(self, method: str, path: str, body: Json) -> None:
-        """Keep trying while the API server is away."""
+    async def _write_with_retry(self, method: str, path: str, body: Json) -> None:
+        """Send a write, retrying while the API server is unreachable."""
         while True:
             try:
                 await (self._client.patch if method == "PATCH" else self._client.delete)(path, body)

@@ -20,6 +20,8 @@ _PORTS = (20000, 32000)
 
 
 class Process:
+    """A child process in a process group of its own, with its output in the file `log`."""
+
     def __init__(self, name: str, child: asyncio.subprocess.Process, log: Path) -> None:
         self.name = name
         self.log = log
@@ -37,6 +39,7 @@ class Process:
         return self.log.read_text(errors="replace")
 
     def signal(self, number: int) -> None:
+        """Send a signal to the whole process group, if the process still runs."""
         if self.running:
             with suppress(ProcessLookupError):
                 os.killpg(self.pid, number)
@@ -49,17 +52,21 @@ class Process:
         return await self.wait()
 
     async def stop(self, grace: float = 10) -> int:
+        """Send SIGTERM, and SIGKILL after `grace` seconds. Return the exit code."""
         self.signal(signal.SIGTERM)
         with suppress(TimeoutError):
             return await asyncio.wait_for(self.wait(), grace)
         return await self.kill()
 
     def check(self) -> None:
+        """Raise a LabError with the end of the log, if the process has exited."""
         if not self.running:
             tail = "\n".join(self.output().splitlines()[-15:])
             raise LabError(f"{self.name} exited with {self._child.returncode}:\n{tail}")
 
     async def until(self, ready: Callable[[], Awaitable[bool]], seconds: float = 120) -> None:
+        """Wait until `ready` is true, and fail at once if the process exits."""
+
         async def probe() -> bool:
             self.check()
             return await ready()
@@ -68,6 +75,8 @@ class Process:
 
 
 class Sandbox:
+    """A temporary directory with the ports and processes that belong to it."""
+
     def __init__(self, directory: Path, reaper: "subprocess.Popen[str]") -> None:
         self.directory = directory
         self._reaper = reaper
@@ -93,7 +102,7 @@ class Sandbox:
                     reservation.close()
 
     def free_port(self) -> int:
-        """A TCP port. Holding the UDP port of that number keeps other labs away from it."""
+        """Return a free TCP port. We bind its UDP twin, which keeps other labs off it."""
         for _ in range(1000):
             port = random.SystemRandom().randrange(*_PORTS)
             reservation = socket.socket(type=socket.SOCK_DGRAM)
@@ -125,10 +134,11 @@ class Sandbox:
             )
         self._tell_reaper(f"+{child.pid}")
         process = Process(name, child, log)
-        self._children[process] = asyncio.create_task(self._bury(process))
+        self._children[process] = asyncio.create_task(self._reap(process))
         return process
 
-    async def _bury(self, process: Process) -> None:
+    async def _reap(self, process: Process) -> None:
+        """Wait for the process to exit, then kill the rest of its group and forget it."""
         await process.wait()
         with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)  # whatever it left behind

@@ -1,4 +1,4 @@
-"""All that the operator may do. The lab grants no more, so a missing permission fails a test."""
+"""The operator's permissions. The lab grants no more, so a missing one fails a test."""
 
 from autoscaler.api import crd, keys
 from autoscaler.api.meta import Json
@@ -15,7 +15,8 @@ def _rule(
 
 
 def manifests(name: str, namespace: str, subject: Json) -> list[Json]:
-    everywhere = [
+    """Return the ClusterRole and the Role, and their bindings to `subject`."""
+    cluster_rules = [
         _rule("", ["nodes"], [*_READ, "patch", "delete"]),
         _rule("", ["pods"], ["list", "watch", "delete"]),
         _rule("", ["pods/eviction"], ["create"]),
@@ -44,7 +45,7 @@ def manifests(name: str, namespace: str, subject: Json) -> list[Json]:
             ["replicas.longhorn.io", "volumes.longhorn.io"],
         ),
     ]
-    at_home = [
+    namespace_rules = [
         _rule(keys.DOMAIN, ["nodes", "groups"], _READ),
         _rule(keys.DOMAIN, ["nodeclaims"], [*_READ, "create", "patch", "delete"]),
         _rule(keys.DOMAIN, ["nodes/status", "groups/status", "nodeclaims/status"], ["patch"]),
@@ -53,11 +54,11 @@ def manifests(name: str, namespace: str, subject: Json) -> list[Json]:
         _rule("coordination.k8s.io", ["leases"], ["create"]),
         _rule("coordination.k8s.io", ["leases"], ["get", "patch"], [keys.APP, f"{keys.APP}-calls"]),
     ]
-    found: list[Json] = []
-    for kind, rules in (("ClusterRole", everywhere), ("Role", at_home)):
+    objects: list[Json] = []
+    for kind, rules in (("ClusterRole", cluster_rules), ("Role", namespace_rules)):
         metadata = {"name": name, **({"namespace": namespace} if kind == "Role" else {})}
         head = {"apiVersion": f"{_RBAC}/v1", "metadata": metadata}
         role = {"apiGroup": _RBAC, "kind": kind, "name": name}
-        found.append({**head, "kind": kind, "rules": rules})
-        found.append({**head, "kind": f"{kind}Binding", "roleRef": role, "subjects": [subject]})
-    return found
+        objects.append({**head, "kind": kind, "rules": rules})
+        objects.append({**head, "kind": f"{kind}Binding", "roleRef": role, "subjects": [subject]})
+    return objects

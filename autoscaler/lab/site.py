@@ -36,7 +36,7 @@ _CLUSTER_SCOPED = (
     "TerminateNode",
     "GPUReset",
 )
-_SHARED_CORE = (("v1", "Node"), ("v1", "PersistentVolume"))
+_CLUSTER_SCOPED_CORE = (("v1", "Node"), ("v1", "PersistentVolume"))
 _POD_MAKERS = (
     Job.resource,
     *(Resource("apps/v1", kind, f"{kind.lower()}s") for kind in ("DaemonSet", "ReplicaSet")),
@@ -44,14 +44,17 @@ _POD_MAKERS = (
 
 
 def resource_of(manifest: Json) -> Resource:
+    """Return the resource of a manifest, guessing its plural and its scope from its kind."""
     version, kind = manifest["apiVersion"], manifest["kind"]
     plural = kind.lower()
     plural = plural[:-1] + "ies" if plural.endswith("y") else plural + "es"[plural[-1] != "s" :]
-    shared = kind.startswith(_CLUSTER_SCOPED) or (version, kind) in _SHARED_CORE
-    return Resource(version, kind, plural, namespaced=not shared)
+    cluster_scoped = kind.startswith(_CLUSTER_SCOPED) or (version, kind) in _CLUSTER_SCOPED_CORE
+    return Resource(version, kind, plural, namespaced=not cluster_scoped)
 
 
 class Site:
+    """One installation, which removes what it made when it is closed."""
+
     operator: Operator
 
     def __init__(self, plane: ControlPlane, namespace: str, stack: AsyncExitStack) -> None:
@@ -61,12 +64,15 @@ class Site:
         self.stack = stack
         self.machines: dict[str, Machine] = {}
         self.operator_kubeconfig = plane.authority.kubeconfig(plane.url, namespace, "operators")
-        self._shared: list[str] = []
+        self._cluster_scoped_paths: list[str] = []
 
     @classmethod
     @asynccontextmanager
     async def open(cls, plane: ControlPlane, namespace: str) -> AsyncIterator[Self]:
-        """The operator is set up and not yet started. One machine is on, and is no slot."""
+        """Open a site whose operator is set up but not started.
+
+        One machine, the control plane's, is on and has no slot.
+        """
         async with AsyncExitStack() as stack:
             site = cls(plane, namespace, stack)
             stack.push_async_callback(site._clear)
@@ -87,18 +93,20 @@ class Site:
         self.operator = self.new_operator("operator")
 
     def new_operator(self, name: str) -> Operator:
+        """Return a further replica of the operator, which is not started yet."""
         name = f"{self.namespace}-{name}"
         operator = Operator(self.plane, self.namespace, self.operator_kubeconfig, name)
         self.stack.push_async_callback(operator.close)
         return operator
 
     async def register_webhooks(self) -> None:
-        """Returns once the API server calls the operator, which must be running."""
+        """Register the running operator's webhooks, and wait until the API server calls them."""
         url, bundle = f"https://{self.operator.webhook_address}", self.plane.authority.bundle
         await self.apply(*admission.manifests(self.namespace, self.namespace, url, bundle))
         await self.webhook_called()
 
     async def webhook_called(self) -> None:
+        """Wait until the API server calls the webhook, as shown by its refusing an invalid slot."""
         groupless = manifests.slot(self.machines[CONTROL_PLANE], group="")
 
         async def refused() -> bool:
@@ -112,30 +120,30 @@ class Site:
         await until(refused, "the API server to call the webhook")
 
     async def apply(self, *objects: Json) -> None:
-        """Server-side apply, as GitOps tools do it."""
+        """Apply the objects on the server's side, as GitOps tools do."""
         for manifest in objects:
             resource, metadata = resource_of(manifest), manifest["metadata"]
             path = resource.path(metadata.get("namespace", self.namespace), metadata["name"])
             query = {"fieldManager": "git", "fieldValidation": "Strict"}
             await self.client.patch(path, manifest, "apply", query)
-            if not resource.namespaced and path not in self._shared:
-                self._shared.append(path)
+            if not resource.namespaced and path not in self._cluster_scoped_paths:
+                self._cluster_scoped_paths.append(path)
 
     async def add_machine(self, name: str, hardware: Hardware | None = None) -> Machine:
-        """A machine that is off, and has never joined."""
+        """Add a machine that is off, and has never joined."""
         machine = Machine.open(self.plane, name, hardware or Hardware())
         self.machines[name] = await self.stack.enter_async_context(machine)
         return self.machines[name]
 
     async def add_sleeping(self, name: str, hardware: Hardware | None = None) -> Machine:
-        """A machine that joined long ago, and is off."""
+        """Add a machine that joined long ago, and is off."""
         machine = await self.add_machine(name, hardware)
         await machine.leave_record()
         await self.plane.backdate(name)
         return machine
 
     async def add_running(self, name: str, hardware: Hardware | None = None) -> Machine:
-        """A machine that joined long ago, and is Ready."""
+        """Add a machine that joined long ago, and wait until it is Ready."""
         machine = await self.add_machine(name, hardware)
         machine.switch_on()
 
@@ -152,15 +160,15 @@ class Site:
     async def _clear(self) -> None:
         """Leave the control plane as it was, for the next site."""
         client, namespace = self.client, self.namespace
-        now = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
-        for path in reversed(self._shared):
+        at_once = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
+        for path in reversed(self._cluster_scoped_paths):
             with suppress(NotFoundError):
                 await client.delete(path)
 
         async def empty() -> bool:
             with suppress(ApiError):
                 for resource in (*_POD_MAKERS, Pod.resource):
-                    await client.delete(resource.path(namespace), now)
+                    await client.delete(resource.path(namespace), at_once)
                 return not (await client.get(Pod.resource.path(namespace)))["items"]
             return False
 

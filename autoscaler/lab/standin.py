@@ -34,6 +34,7 @@ _HOUR: Json = {"startTimestamp": {"seconds": 0}, "endTimestamp": {"seconds": 360
 
 
 def channel(address: str, cert_dir: Path | None = None) -> grpc.aio.Channel:
+    """Return a gRPC channel that reconnects quickly, with mutual TLS if `cert_dir` is given."""
     quick = [("grpc.max_reconnect_backoff_ms", 500), ("grpc.enable_http_proxy", 0)]
     if cert_dir is None:
         return grpc.aio.insecure_channel(address, quick)
@@ -42,25 +43,30 @@ def channel(address: str, cert_dir: Path | None = None) -> grpc.aio.Channel:
 
 
 def as_sent(node: Node) -> pb.ExternalGrpcNode:
+    """Return the node as cluster-autoscaler sends it in a request."""
     return pb.ExternalGrpcNode(name=node.name, labels=node.labels, annotations=node.annotations)
 
 
 @dataclass
 class _Group:
-    told: pb.NodeGroup
+    """What one scan has learned about a node group."""
+
+    listing: pb.NodeGroup
     example: Room | None = None
     target: int = 0
     nodes: list[Node] = field(default_factory=list)
 
 
 class StandIn:
+    """The simulated cluster-autoscaler, which scans once a second while `run` runs."""
+
     def __init__(self, client: Client, address: str, cordon: bool, cert_dir: Path | None) -> None:
         self._client = client
         self._cordon = cordon
         self._channel = channel(address, cert_dir)
         self._provider = CloudProviderStub(self._channel)  # type: ignore[no-untyped-call]
         self._unneeded_since: dict[str, float] = {}
-        self._asked: set[str] = set()
+        self._scaled_up: set[str] = set()
         self._started = False
         self._gpu_label = ""
 
@@ -69,7 +75,7 @@ class StandIn:
             try:
                 while True:
                     with suppress(grpc.aio.AioRpcError, ApiError):
-                        await self._loop()
+                        await self._scan()
                     await asyncio.sleep(_SCAN_SECONDS)
             finally:
                 with suppress(grpc.aio.AioRpcError):
@@ -79,14 +85,15 @@ class StandIn:
         request = pb.NodeGroupForNodeRequest(node=as_sent(node))
         return str((await self._provider.NodeGroupForNode(request)).nodeGroup.id)
 
-    async def _loop(self) -> None:
+    async def _scan(self) -> None:
+        """Scan once: scale up if a pod needs it, and otherwise scale down."""
         raw_pods = (await self._client.get(Pod.resource.path()))["items"]
         listed = (await self._client.get(Node.resource.path()))["items"]
         nodes = [Node.model_validate(node) for node in listed]
         if not self._started:
             for node in nodes:
                 if node.taint(keys.TO_BE_DELETED) and await self._group_of(node):
-                    await self._mark(node, doomed=False)
+                    await self._set_deletion_taint(node, deleting=False)
             self._gpu_label = (await self._provider.GPULabel(pb.GPULabelRequest())).label
             self._started = True
             return
@@ -113,10 +120,11 @@ class StandIn:
         return True
 
     async def _survey(self, nodes: list[Node]) -> dict[str, _Group]:
+        """Ask the provider for each group's template, target size and nodes."""
         provider = self._provider
         await provider.Refresh(pb.RefreshRequest())
         listed = (await provider.NodeGroups(pb.NodeGroupsRequest())).nodeGroups
-        groups = {told.id: _Group(told) for told in listed}
+        groups = {listing.id: _Group(listing) for listing in listed}
         for node in filter(_usable, nodes):
             if group := groups.get(await self._group_of(node)):
                 group.example = Room.of_node(node)
@@ -146,6 +154,7 @@ class StandIn:
     async def _scale_up(
         self, groups: dict[str, _Group], nodes: list[Node], pods: list[WholePod]
     ) -> bool:
+        """Grow the cheapest group that a pending pod or a minimum size calls for, if any does."""
         rooms = {node.name: Room.of_node(node) for node in filter(_usable, nodes)}
         for pod in pods:
             room = rooms.get(pod.spec.get("nodeName", ""))
@@ -153,23 +162,26 @@ class StandIn:
                 room.left.subtract(requests_of(pod))
         expected = list(rooms.values())
         for name, group in groups.items():
-            if group.example and name in self._asked:
+            if group.example and name in self._scaled_up:
                 expected += [group.example.copy() for _ in range(group.target - len(group.nodes))]
-        homeless = [p for p in pods if _unschedulable(p) and not any(r.take(p) for r in expected)]
+        unplaced = [p for p in pods if _unschedulable(p) and not any(r.take(p) for r in expected)]
 
-        offers = []
+        options = []
         for name, group in groups.items():
-            wanted = max(_machines_for(homeless, group.example), group.told.minSize - group.target)
-            if (delta := min(wanted, group.told.maxSize - group.target)) > 0:
-                offers.append((await self._price(name), name, delta))
-        if offers:
-            _, name, delta = min(offers)
+            wanted = max(
+                _machines_for(unplaced, group.example), group.listing.minSize - group.target
+            )
+            if (delta := min(wanted, group.listing.maxSize - group.target)) > 0:
+                options.append((await self._price(name), name, delta))
+        if options:
+            _, name, delta = min(options)
             request = pb.NodeGroupIncreaseSizeRequest(id=name, delta=delta)
             await self._provider.NodeGroupIncreaseSize(request)
-            self._asked.add(name)
-        return bool(offers)
+            self._scaled_up.add(name)
+        return bool(options)
 
     async def _price(self, name: str) -> float:
+        """Return the price of the group's machine, as a multiple of a pod's."""
         node = pb.ExternalGrpcNode(
             name=f"template-node-for-{name}-1", annotations={keys.TEMPLATE_OF: name}
         )
@@ -191,18 +203,20 @@ class StandIn:
             and node.annotations.get(keys.SCALE_DOWN_DISABLED) != "true"
         }
         for name, group in groups.items():
-            patience = await self._unneeded_seconds(name)
+            unneeded_seconds = await self._unneeded_seconds(name)
             idle = [
-                n for n in group.nodes if self._unneeded_since.get(n.name, now) + patience < now
+                n
+                for n in group.nodes
+                if self._unneeded_since.get(n.name, now) + unneeded_seconds < now
             ]
-            for node in idle[: max(group.target - group.told.minSize, 0)]:
-                node = await self._mark(node, doomed=True)
+            for node in idle[: max(group.target - group.listing.minSize, 0)]:
+                node = await self._set_deletion_taint(node, deleting=True)
                 request = pb.NodeGroupDeleteNodesRequest(id=name, nodes=[as_sent(node)])
                 try:
                     await self._provider.NodeGroupDeleteNodes(request)
                 except grpc.aio.AioRpcError:
                     latest = Node.model_validate(await self._client.get(node.path()))
-                    await self._mark(latest, doomed=False)
+                    await self._set_deletion_taint(latest, deleting=False)
 
     async def _unneeded_seconds(self, name: str) -> float:
         request = pb.NodeGroupAutoscalingOptionsRequest(id=name)
@@ -212,15 +226,16 @@ class StandIn:
         options = answer.nodeGroupAutoscalingOptions if overridden else request.defaults
         return float(options.scaleDownUnneededDuration.seconds)
 
-    async def _mark(self, node: Node, doomed: bool) -> Node:
-        draft = NodeEditor(node)
-        draft.untaint(keys.TO_BE_DELETED)
-        if doomed:
+    async def _set_deletion_taint(self, node: Node, deleting: bool) -> Node:
+        """Add or remove the ToBeDeleted taint, and the cordon if that flag is on."""
+        editor = NodeEditor(node)
+        editor.untaint(keys.TO_BE_DELETED)
+        if deleting:
             value = str(int(time.time()))
-            draft.taints.append(Taint(key=keys.TO_BE_DELETED, value=value, effect="NoSchedule"))
+            editor.taints.append(Taint(key=keys.TO_BE_DELETED, value=value, effect="NoSchedule"))
         if self._cordon:
-            draft.unschedulable = doomed
-        patch = merge_patch(node.dump(), draft.done().dump())
+            editor.unschedulable = deleting
+        patch = merge_patch(node.dump(), editor.done().dump())
         patch["metadata"] = {"resourceVersion": node.metadata.resource_version}
         return Node.model_validate(await self._client.patch(node.path(), patch))
 
@@ -236,8 +251,13 @@ def _unschedulable(pod: WholePod) -> bool:
 
 
 def _machines_for(pods: list[WholePod], example: Room | None) -> int:
-    bought: list[Room] = []
+    """Return how many machines like `example` it takes to place those of the pods that fit."""
+    machines: list[Room] = []
     for pod in pods:
-        if example and not any(r.take(pod) for r in bought) and (room := example.copy()).take(pod):
-            bought.append(room)
-    return len(bought)
+        if (
+            example
+            and not any(r.take(pod) for r in machines)
+            and (room := example.copy()).take(pod)
+        ):
+            machines.append(room)
+    return len(machines)

@@ -1,4 +1,4 @@
-"""The demo's plot, and the observer that ticks its steps off only as it sees them happen."""
+"""The demo's steps, and an observer that ticks each off only when it sees it happen."""
 
 import asyncio
 import time
@@ -22,13 +22,15 @@ _STEP_SECONDS = 40
 
 @dataclass
 class Step:
+    """One line of the demo. `at` is the number of seconds after which it was seen to happen."""
+
     text: str
     happened: Callable[[], object]
     at: float | None = None
 
 
 async def furnish(site: Site) -> None:
-    """Machines that have never joined, so that only their slots say what they are."""
+    """Add the demo's groups, and machines that have never joined, so only slots describe them."""
     for zone, names in ZONES.items():
         await site.apply(manifests.group(zone))
         for name in names:
@@ -41,12 +43,14 @@ async def furnish(site: Site) -> None:
 
 
 class Story:
+    """The demo's steps, and the caches that show whether each has happened."""
+
     def __init__(self, site: Site) -> None:
         self.site = site
         self.slots = Cache(site.client, Slot, site.namespace)
         self.nodes = Cache(site.client, Node)
         self.pods = Cache(site.client, Pod, site.namespace)
-        self._cordons: list[bool] = []  # of each version of a Node that has the label
+        self._cordons: list[bool] = []  # spec.unschedulable of each Node version with the label
         self._pods: list[Pod] = []
         self.nodes.listen(self._note_node)
         self.pods.listen(lambda pod: self._pods.append(pod) if pod.name == POD else None)
@@ -63,9 +67,11 @@ class Story:
         ]
 
     async def watch(self) -> None:
+        """Keep the caches current, until cancelled."""
         await asyncio.gather(self.slots.run(), self.nodes.run(), self.pods.run())
 
     async def play(self, on_step: Callable[[Step], None], check: Callable[[], None]) -> None:
+        """Create the pod, and wait for each step in turn. `check` raises if the lab has failed."""
         began = time.monotonic()
         await asyncio.gather(self.nodes.listed.wait(), self.pods.listed.wait())
         selector = {keys.ZONE: WANTED_ZONE}
@@ -91,6 +97,7 @@ class Story:
         return any(c.reason == "Unschedulable" for pod in self._pods for c in pod.status.conditions)
 
     def _woken(self) -> Machine | None:
+        """Return the machine that got a power command, or raise if the wrong ones did."""
         woken = [machine for machine in self.site.machines.values() if machine.commands]
         if len(woken) > 1 or (woken and woken[0].name not in ZONES[WANTED_ZONE]):
             names = ", ".join(machine.name for machine in woken)

@@ -1,1 +1,1 @@
-"""What controllers and servers stand on: caches, queues, Events, logs."""
+"""The machinery under the controllers and servers: caches, queues, Events and logs."""

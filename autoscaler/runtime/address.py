@@ -1,4 +1,4 @@
-"""Addresses to listen on."""
+"""Parses the addresses that servers listen on."""
 
 import ipaddress
 from dataclasses import dataclass
@@ -11,12 +11,14 @@ class StartupError(Exception):
 
 @dataclass(frozen=True)
 class Address:
+    """A host and port to listen on. An empty host means every interface."""
+
     host: str
     port: int
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        """HOST:PORT, where an empty host means every interface."""
+        """Read HOST:PORT, or raise a ValueError that shows the right form."""
         host, colon, port = text.rpartition(":")
         if not (colon and port.isascii() and port.isdigit() and int(port) < 65536):
             raise ValueError(f"{text!r} is not an address: write HOST:PORT, such as 127.0.0.1:8080")

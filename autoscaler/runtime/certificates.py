@@ -1,4 +1,4 @@
-"""A directory of certificates that may be renewed under a running server."""
+"""Loads a server's certificates from a directory, and notices when they are renewed."""
 
 import ssl
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ log = Logger("certificates")
 
 @dataclass(frozen=True)
 class Bundle:
-    """The files' contents, and a server context made from them."""
+    """The contents of the certificate files, and a server context made from them."""
 
     certificate: bytes
     key: bytes
@@ -22,11 +22,11 @@ class Bundle:
 
 
 class CertificateDirectory:
-    """Holds tls.crt, tls.key and, for mutual TLS, ca.crt."""
+    """A directory with tls.crt, tls.key and, for mutual TLS, ca.crt."""
 
     def __init__(self, path: Path, flag: str, mutual: bool) -> None:
         self._files = [path / name for name in ("tls.crt", "tls.key", "ca.crt")[: 2 + mutual]]
-        self._fault: str | None = None
+        self._last_error: str | None = None
         try:
             self._bundle = self._load(self._read())
         except OSError as error:
@@ -37,21 +37,24 @@ class CertificateDirectory:
             ) from error
 
     def current(self) -> Bundle:
-        """Call at each handshake. A half-written renewal leaves the last good one in use."""
-        held = self._bundle
+        """Return the certificates for a handshake, loading them again if the files changed.
+
+        While a renewal is half written, the last good ones stay in use.
+        """
+        loaded = self._bundle
         try:
             contents = self._read()
-            if contents != [held.certificate, held.key, held.client_ca][: len(contents)]:
-                self._bundle, self._fault = self._load(contents), None
+            if contents != [loaded.certificate, loaded.key, loaded.client_ca][: len(contents)]:
+                self._bundle, self._last_error = self._load(contents), None
                 log.info("loaded renewed certificates", directory=self._files[0].parent)
         except OSError as error:
-            if self._fault != str(error):
-                self._fault = str(error)
-                log.warning("keeping the old certificates", cause=self._fault)
+            if self._last_error != str(error):
+                self._last_error = str(error)
+                log.warning("keeping the old certificates", cause=self._last_error)
         return self._bundle
 
     def expiry(self) -> float:
-        """The Unix time at which the next handshake's certificate, or its chain, expires."""
+        """Return the earliest expiry in the chain that is being served, as a Unix time."""
         return expiry.of_chain(self.current().certificate)
 
     def _read(self) -> list[bytes]:

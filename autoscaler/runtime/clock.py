@@ -1,4 +1,4 @@
-"""The time, as something to inject."""
+"""The clock as a function, so that a test can pass its own."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime

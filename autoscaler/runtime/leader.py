@@ -29,6 +29,8 @@ LEASES = Resource("coordination.k8s.io/v1", "Lease", "leases")
 
 
 class Elector:
+    """One replica's part in the election: it competes for the Lease, and renews it."""
+
     def __init__(self, client: Client, namespace: str, settings: LeaderElection) -> None:
         self._client = client
         self._namespace = namespace
@@ -38,9 +40,9 @@ class Elector:
         self._pause = self._seconds / 7
         self._identity = f"{socket.gethostname()}_{uuid.uuid4()}"
         self._leads_until = 0.0
-        self._seen: tuple[str, float] = ("", 0)
-        self._written = ""
-        self._fault = ""
+        self._observed: tuple[str, float] = ("", 0)
+        self._written_version = ""
+        self._last_error = ""
 
     def leading(self) -> bool:
         return time.monotonic() < self._leads_until
@@ -61,6 +63,7 @@ class Elector:
             await self._step_down()
 
     async def _keep_leading(self) -> None:
+        """Renew the Lease, and return as soon as our time as the leader has run out."""
         with suppress(TimeoutError):
             while self.leading():
                 async with asyncio.timeout(self._leads_until - time.monotonic()):
@@ -68,60 +71,65 @@ class Elector:
                     await self._try_to_lead()
 
     async def _try_to_lead(self) -> bool:
+        """Try once to take or renew the Lease, and return whether we lead."""
         began = time.monotonic()
         try:
             won = await self._write_lease()
         except ApiError as error:
-            if not isinstance(error, ConflictError) and self._fault != str(error):
-                self._fault = str(error)
-                log.warning("cannot write the Lease", cause=self._fault)
+            if not isinstance(error, ConflictError) and self._last_error != str(error):
+                self._last_error = str(error)
+                log.warning("cannot write the Lease", cause=self._last_error)
             return False
-        self._fault = ""
+        self._last_error = ""
         self._leads_until = began + self._seconds * 2 / 3 if won else 0
         return self.leading()
 
     async def _write_lease(self) -> bool:
+        """Create, renew or take over the Lease. Return False if another replica holds it."""
         now = format_micro_time(datetime.now(UTC))
         spec: Json = {
             "holderIdentity": self._identity,
             "leaseDurationSeconds": self._seconds,
             "renewTime": now,
         }
-        if self.leading() and self._written:
-            # This is most of what an idle operator does, so it is one request and not two.
+        if self.leading() and self._written_version:
+            # Renewing is most of what an idle operator does, so the read before it is skipped.
             with suppress(ConflictError, NotFoundError):
-                return await self._renew(self._written, spec)
+                return await self._renew(self._written_version, spec)
         try:
             lease = await self._client.get(self._path)
         except NotFoundError:
-            # Whoever held a deleted Lease goes on until its time is up.
-            if self._seen[0] and not (self.leading() or self._outlasted("deleted", self._seconds)):
+            # The holder of a deleted Lease keeps leading until its time is up.
+            if self._observed[0] and not (
+                self.leading() or self._observe("deleted") >= self._seconds
+            ):
                 return False
             body = {"metadata": {"name": self._name}, "spec": {**spec, "acquireTime": now}}
             await self._client.create(LEASES.path(self._namespace), body)
             return True
 
-        held, version = lease["spec"], lease["metadata"]["resourceVersion"]
-        expired = self._outlasted(version, held.get("leaseDurationSeconds", 0))
-        if (holder := held.get("holderIdentity")) != self._identity:
+        current, version = lease["spec"], lease["metadata"]["resourceVersion"]
+        expired = self._observe(version) >= current.get("leaseDurationSeconds", 0)
+        if (holder := current.get("holderIdentity")) != self._identity:
             if holder and not expired:
                 return False
-            spec |= {"acquireTime": now, "leaseTransitions": held.get("leaseTransitions", 0) + 1}
+            spec |= {"acquireTime": now, "leaseTransitions": current.get("leaseTransitions", 0) + 1}
         return await self._renew(version, spec)
 
     async def _renew(self, version: str, spec: Json) -> bool:
         patch = {"metadata": {"resourceVersion": version}, "spec": spec}
-        self._written = (await self._client.patch(self._path, patch))["metadata"]["resourceVersion"]
+        lease = await self._client.patch(self._path, patch)
+        self._written_version = lease["metadata"]["resourceVersion"]
         return True
 
-    def _outlasted(self, version: str, seconds: float) -> bool:
-        """Whether we have seen this version of the Lease for that long."""
-        if self._seen[0] != version:
-            self._seen = (version, time.monotonic())
-        return time.monotonic() - self._seen[1] >= seconds
+    def _observe(self, version: str) -> float:
+        """Note that the Lease has this version, and return the seconds since we first saw that."""
+        if self._observed[0] != version:
+            self._observed = (version, time.monotonic())
+        return time.monotonic() - self._observed[1]
 
     async def _step_down(self) -> None:
-        """Spare the next leader the wait."""
+        """Release the Lease, so that the next leader need not wait for it to expire."""
         if not self.leading():
             return
         self._leads_until = 0

@@ -11,6 +11,8 @@ from typing import Any
 
 
 class Logger:
+    """A logger whose keyword arguments become the JSON fields of the line."""
+
     def __init__(self, name: str) -> None:
         self._logger = logging.getLogger(name)
 
@@ -28,6 +30,8 @@ class Logger:
 
 
 class Formatter(logging.Formatter):
+    """Formats a record as one line, of JSON or of text followed by its JSON fields."""
+
     def __init__(self, as_json: bool) -> None:
         super().__init__()
         self._as_json = as_json
@@ -49,6 +53,7 @@ class Formatter(logging.Formatter):
 
 
 def configure(level: str, as_json: bool) -> None:
+    """Send all logs to stderr, and keep the libraries' to warnings and errors."""
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(Formatter(as_json))
     logging.basicConfig(level=level.upper(), handlers=[handler], force=True)

@@ -13,7 +13,7 @@ disable_created_metrics()  # type: ignore[no-untyped-call]
 
 
 class RunningGauge(Collector):
-    """A gauge of parts that come and go. One that is not running has no series."""
+    """A gauge with a series for each part that is running, and none for one that is not."""
 
     def __init__(self, name: str, meaning: str, label: str) -> None:
         self._name, self._meaning, self._label = name, meaning, label
@@ -22,6 +22,7 @@ class RunningGauge(Collector):
 
     @contextmanager
     def reading(self, part: str, read: Callable[[], float]) -> Iterator[None]:
+        """Export the value of `read` as the series of `part`, while the block runs."""
         self._readers[part] = read
         try:
             yield

@@ -12,12 +12,14 @@ from autoscaler.runtime.log import Logger
 from autoscaler.turns import take_turn
 
 Reconciler = Callable[[str], Awaitable[timedelta | None]]
-"""Takes a key, reads the present state, and returns when to look again."""
+"""A reconciler takes a key, and returns the delay until its next reconcile, or None."""
 
 
 class WorkQueue:
+    """Reconciles each key that is added, and retries a failed one with back-off."""
+
     def __init__(self, name: str, reconcile: Reconciler, workers: int, gather: float = 0) -> None:
-        """A key waits for `gather` seconds, so that a costly pass serves many changes."""
+        """A key waits for `gather` seconds, so that one costly reconcile covers many changes."""
         self._gather = gather
         self._name = name
         self._log = Logger(name)
@@ -32,6 +34,7 @@ class WorkQueue:
             metrics.RECONCILES.labels(name, result)
 
     def add(self, key: str) -> None:
+        """Ask for a reconcile of the key. If one is running, another follows it."""
         if key and key not in self._dirty:
             self._dirty.add(key)
             if key not in self._active:
@@ -44,8 +47,9 @@ class WorkQueue:
             self._ready.put_nowait(key)
 
     async def run(self) -> None:
+        """Run the workers until cancelled. The queue may be run again afterwards."""
         try:
-            # Keys pile up on a replica that does not lead, and that is no backlog.
+            # Keys also pile up on a replica that does not lead, so only a running queue reports.
             with metrics.QUEUE_DEPTH.reading(self._name, lambda: len(self._dirty)):
                 async with asyncio.TaskGroup() as workers:
                     for _ in range(self._workers):
@@ -69,7 +73,7 @@ class WorkQueue:
                 timer.cancel()
             delay, failed = await self._attempt(key)
             self._active.remove(key)
-            # A pass that writes and then fails would otherwise wake itself, past its back-off.
+            # A reconcile that writes and then fails would otherwise requeue itself at once.
             if failed:
                 self._dirty.discard(key)
             if key in self._dirty:
@@ -78,9 +82,12 @@ class WorkQueue:
                 self._timers[key] = asyncio.get_running_loop().call_later(delay, self.add, key)
 
     async def _attempt(self, key: str) -> tuple[float | None, bool]:
-        """When to look again, and whether that is a back-off that changes must not cut short."""
+        """Reconcile once. Return the seconds until the next time, and whether this one failed.
+
+        A conflict is no failure, so the next change to the key may cut its back-off short.
+        """
         try:
-            again = await self._reconcile(key)
+            requeue_after = await self._reconcile(key)
         except (ConflictError, NotFoundError) as error:
             result = "conflict"
             self._log.debug("the cache was behind", key=key, cause=str(error))
@@ -93,7 +100,7 @@ class WorkQueue:
         else:
             metrics.RECONCILES.labels(self._name, "success").inc()
             del self._failures[key]
-            return None if again is None else again.total_seconds(), False
+            return None if requeue_after is None else requeue_after.total_seconds(), False
         metrics.RECONCILES.labels(self._name, result).inc()
         self._failures[key] += 1
         return backoff(self._failures[key], first=0.05, longest=30), result == "error"

@@ -1,14 +1,14 @@
-"""When a controller looks again."""
+"""Decides when a controller reconciles an object again."""
 
 from datetime import datetime, timedelta
 
-# Only a net: every change that matters arrives through a watch or a timer.
+# This is only a safety net: every change that matters arrives through a watch or a timer.
 RESYNC = timedelta(minutes=5)
 WHILE_STALE = timedelta(seconds=2)
 
 
 class ReconcileContext:
-    """It happens at one moment, and collects those that call for the next."""
+    """One reconcile's fixed time `now`, and the earliest time at which it wants the next."""
 
     def __init__(self, now: datetime) -> None:
         self.now = now

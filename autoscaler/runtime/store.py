@@ -12,7 +12,7 @@ Key = tuple[str, str]
 
 
 class Index(Generic[T]):
-    """Objects by a value of theirs. Those whose value is empty are left out."""
+    """A store's objects, grouped by a value of theirs. Those with an empty value are left out."""
 
     def __init__(self, value_of: Callable[[T], str | None]) -> None:
         self._value_of = value_of
@@ -25,9 +25,11 @@ class Index(Generic[T]):
         return bool(self._entries)
 
     def values(self) -> list[str]:
+        """Return the values that at least one object has."""
         return list(self._entries)
 
     def move(self, key: Key, old: T | None, new: T | None) -> None:
+        """Replace an object's `old` form with its `new` one. Either may be None."""
         if old and (value := self._value_of(old)):
             del self._entries[value][key]
             if not self._entries[value]:
@@ -37,6 +39,8 @@ class Index(Generic[T]):
 
 
 class Store(Generic[T]):
+    """Objects by namespace and name. A subclass fills it."""
+
     def __init__(self, namespace: str | None) -> None:
         self.namespace = namespace
         self._objects: dict[Key, T] = {}
@@ -50,9 +54,10 @@ class Store(Generic[T]):
         return self._objects.get((self.namespace or "", name))
 
     def index(self, value_of: Callable[[T], str | None]) -> Index[T]:
+        """Return a new index by `value_of`, which the store keeps current."""
         index = Index(value_of)
-        for key, found in self._objects.items():
-            index.move(key, None, found)
+        for key, obj in self._objects.items():
+            index.move(key, None, obj)
         self._indexes.append(index)
         return index
 
@@ -62,6 +67,7 @@ class Store(Generic[T]):
 
     @contextmanager
     def listening(self, listener: Callable[[T], None]) -> Iterator[None]:
+        """Call `listener` as `listen` does, but only while the block runs."""
         self.listen(listener)
         try:
             yield

@@ -1,4 +1,4 @@
-"""HTTP servers: the probes, the metrics, and the means to serve any other."""
+"""Serves HTTP: the probes, the metrics, and any other application."""
 
 import ssl
 from collections.abc import AsyncIterator, Callable
@@ -18,6 +18,7 @@ from autoscaler.runtime.metrics import CERTIFICATE_EXPIRY
 async def serve(
     app: web.Application, address: Address, flag: str, tls: ssl.SSLContext | None = None
 ) -> AsyncIterator[None]:
+    """Serve `app` while the block runs. If the address is unusable, the error names `flag`."""
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
     await runner.setup()
     try:
@@ -33,6 +34,7 @@ async def serve(
 
 
 def reloading_tls(cert_dir: Path, flag: str, server: str) -> ssl.SSLContext:
+    """Return a TLS context that follows renewals, and export its expiry under `server`."""
     certificates = CertificateDirectory(cert_dir, flag, mutual=False)
     CERTIFICATE_EXPIRY.labels(server).set_function(certificates.expiry)
 
@@ -45,14 +47,14 @@ def reloading_tls(cert_dir: Path, flag: str, server: str) -> ssl.SSLContext:
 
 
 def probes(problem: Callable[[], str | None]) -> web.Application:
-    """Alive while the event loop answers; ready while `problem` finds none."""
+    """Return the app for /healthz, which always passes, and /readyz, which reports `problem`."""
 
     async def healthz(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")
 
     async def readyz(_: web.Request) -> web.Response:
-        why = problem()
-        return web.Response(status=503 if why else 200, text=f"{why or 'ok'}\n")
+        reason = problem()
+        return web.Response(status=503 if reason else 200, text=f"{reason or 'ok'}\n")
 
     app = web.Application()
     app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz)])
@@ -60,12 +62,14 @@ def probes(problem: Callable[[], str | None]) -> web.Application:
 
 
 def metrics() -> web.Application:
+    """Return the app for /metrics."""
     app = web.Application()
     app.add_routes([web.get("/metrics", scrape.answer)])
     return app
 
 
 def metrics_tls(config: Config) -> ssl.SSLContext | None:
+    """Return the TLS context for /metrics, or None unless the janitor's settings ask for one."""
     tls = config.janitor.metrics.tls
     if not (config.global_.janitor.enabled and tls.enabled):
         return None

@@ -64,7 +64,7 @@ async def test_an_expired_watch_leads_to_a_new_list(lab, rig):
         await anext(lab.client.watch(path, {}, "1", seconds=5, grace=5))
 
     async def expired():
-        cache._seen = 1  # as if the history since our last event had been compacted away
+        cache._seen_version = 1  # as if the history since our last event had been compacted
         return any("too old" in (problem or "") for problem in problems)
 
     await lab.until(expired, "the 410")
