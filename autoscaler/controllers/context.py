@@ -1,7 +1,7 @@
-"""One pass over one slot: its view of the cluster, and the writes that change it.
+"""One reconcile of one slot: its view of the cluster, and the writes that change it.
 
-The view is taken once and then changes only by our own writes. Each write names the version
-that the decision was made on, so a decision from a stale cache ends in a conflict.
+The view is taken once and then changes only by our own writes. Each write names the version that
+the decision was made on, so a decision from a stale cache ends in a conflict.
 """
 
 import asyncio
@@ -25,12 +25,18 @@ from autoscaler.state.cluster import Cluster
 
 
 class SlotContext(ReconcileContext):
+    """Holds the view of one slot during one reconcile, and keeps it in step with each write.
+
+    `unwritten` says why the declared labels and taints are not on the Node, and `fault` which
+    request the API server refused.
+    """
+
     def __init__(self, cluster: Cluster, slot: Slot) -> None:
         super().__init__(cluster.clock())
         self.cluster = cluster
         self.view = cluster.guarded_view(slot)
         self.unwritten = read_condition(slot.status, ConditionType.DECLARED_KEYS_UNWRITTEN)
-        # Like the above it stands until a pass shows otherwise, or the status would flap.
+        # Both carry over until a reconcile shows otherwise, or the status would flap.
         ready = read_condition(slot.status, ConditionType.READY)
         self.fault = ready if ready and ready.reason == Reason.REQUEST_REFUSED else None
 
@@ -38,22 +44,30 @@ class SlotContext(ReconcileContext):
     def node_name(self) -> str:
         return self.view.slot.node_name
 
-    def emit_event(self, notice: EventMessage, *about: Claim) -> None:
-        """The slot gets every Event, as a claim is gone when its story is most wanted."""
-        self.cluster.events.publish(notice, self.view.slot, *about)
+    def emit_event(self, event: EventMessage, *about: Claim) -> None:
+        """Publish an Event on the slot, and on the claims in `about`.
+
+        The slot gets every Event, since a claim is often gone by the time that someone looks.
+        """
+        self.cluster.events.publish(event, self.view.slot, *about)
 
     # The Node.
 
     async def edit_node(self, wanted: Node) -> Node:
+        """Write whatever differs between the Node and `wanted`, and return the result."""
         node = await self.cluster.update(self.view.node or wanted, wanted)
         self.view = replace(self.view, node=node)
         return node
 
     async def reread_node(self) -> None:
+        """Replace the view's Node with a fresh read from the API server."""
         self.view = replace(self.view, node=await self.cluster.read(Node, self.node_name))
 
     async def reread_for_shutdown(self) -> list[Pod]:
-        """Ask the API server about all that a shutdown depends on. Returns the node's pods."""
+        """Read all that a shutdown depends on from the API server, and return the node's pods.
+
+        This refreshes the view's guard holds, and raises ConflictError if the slot has changed.
+        """
         cluster, name = self.cluster, self.node_name
         slot, node, pods = await asyncio.gather(
             cluster.read(Slot, self.view.slot.name),
@@ -67,7 +81,10 @@ class SlotContext(ReconcileContext):
         return pods
 
     def silent_since(self, claim: Claim) -> datetime | None:
-        """A deleted Node has no time of its own, so the claim keeps it."""
+        """Return since when the kubelet has been silent, or None if it reports.
+
+        If the Node was deleted, the time comes from the claim's status.
+        """
         if self.view.node:
             return self.view.node.silent_since
         return claim.state.silent_since or self.now
@@ -75,41 +92,51 @@ class SlotContext(ReconcileContext):
     # Claims.
 
     def claim(self, name: str) -> Claim:
+        """Return the slot's claim of this name, as the latest write left it."""
         return next(claim for claim in self.view.claims if claim.name == name)
 
-    def _keep(self, claim: Claim) -> Claim:
+    def _remember(self, claim: Claim) -> Claim:
+        """Put this version of the claim into the view, and return it."""
         others = tuple(c for c in self.view.claims if c.name != claim.name)
         self.view = replace(self.view, claims=(*others, claim))
         return claim
 
     async def new_claim(self, call: str, **options: Any) -> None:
-        self._keep(await self.cluster.claim(self.view, Request(call=call), **options))
+        """Create a claim for the slot. `options` are those of `policy.claims.new_claim`."""
+        self._remember(await self.cluster.claim(self.view, Request(call=call), **options))
 
     async def update_claim(self, claim: Claim, wanted: Claim) -> Claim:
-        return self._keep(await self.cluster.update(claim, wanted))
+        return self._remember(await self.cluster.update(claim, wanted))
 
     async def add_finalizer(self, claim: Claim) -> Claim:
+        """Give the claim our finalizer, its labels and its owner, and return the result."""
         return await self.update_claim(claim, claims.attach(claim, self.view.slot))
 
     async def remove_finalizer(self, claim: Claim) -> None:
+        """Record the claim's end in the slot's status, and only then remove our finalizer."""
         await self.write_status()
         await self.cluster.update(claim, claims.without_finalizer(claim))
         # The reply to dropping a deleted claim's last finalizer still shows that finalizer.
-        self._keep(claims.without_finalizer(claim))
+        self._remember(claims.without_finalizer(claim))
 
-    async def report(self, claim: Claim, why: StatusReason, **changes: Any) -> Claim:
-        """Write the claim's status: these changes, and what it waits for."""
+    async def report(self, claim: Claim, status_reason: StatusReason, **changes: Any) -> Claim:
+        """Write `changes` and what the claim waits for to its status, and return the result."""
         wanted = claims.reported(
-            claim, why, self.now, silent_since=self.silent_since(claim), **changes
+            claim, status_reason, self.now, silent_since=self.silent_since(claim), **changes
         )
-        written = self._keep(await self.cluster.update(claim, wanted, "status"))
+        written = self._remember(await self.cluster.update(claim, wanted, "status"))
         metrics.claim_written(self.view.slot.group, claim, written)
         if claim.status is None:
             self.emit_event(events.claim_created(claim), claim)
         return written
 
-    async def end(self, claim: Claim, phase: ClaimPhase, why: StatusReason, **changes: Any) -> None:
-        claim = await self.report(claim, why, phase=phase, finished_at=self.now, **changes)
+    async def end(
+        self, claim: Claim, phase: ClaimPhase, status_reason: StatusReason, **changes: Any
+    ) -> None:
+        """Move the claim to a final phase, and publish the Event for that."""
+        claim = await self.report(
+            claim, status_reason, phase=phase, finished_at=self.now, **changes
+        )
         self.emit_event(events.claim_ended(claim), claim)
 
     # The slot.
@@ -120,6 +147,7 @@ class SlotContext(ReconcileContext):
             self.view = replace(self.view, slot=await self.cluster.update(slot, wanted, "status"))
 
     async def write_status(self) -> None:
+        """Write the slot's status, and schedule a reconcile for when a part of it expires."""
         slot = self.view.slot
         status = slot_status(self.view, self.now, self.unwritten, self.fault)
         written = await self.cluster.update(slot, slot.but(status=status), "status")
@@ -131,9 +159,10 @@ class SlotContext(ReconcileContext):
             *(hold.until for hold in self.view.guard_holds),
         ):
             self.requeue_at(moment or self.now)
-        for type_, notice in (
+        for type_, make_event in (
             (ConditionType.CAPACITY_MISMATCH, events.node_capacity_mismatch),
             (ConditionType.DEVICES_MISSING, events.fewer_devices),
         ):
-            if (why := read_condition(status, type_)) and why != read_condition(slot.status, type_):
-                self.emit_event(notice(why))
+            condition = read_condition(status, type_)
+            if condition and condition != read_condition(slot.status, type_):
+                self.emit_event(make_event(condition))

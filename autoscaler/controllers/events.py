@@ -1,4 +1,4 @@
-"""One constructor for each Event. docs/events.md lists them."""
+"""The Events about slots and claims, with one function for each. docs/events.md lists them."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -24,7 +24,8 @@ def claim_booting(claim: Claim, deadline: datetime) -> EventMessage:
 
 
 def kubelet_returned(node: str) -> EventMessage:
-    return EventMessage(EventReason.KUBELET_RETURNED, f"node {node} reports, and enters the gate")
+    message = f"the kubelet of {node} reports, so the node enters the readiness gate"
+    return EventMessage(EventReason.KUBELET_RETURNED, message)
 
 
 def claim_ready(claim: Claim) -> EventMessage:
@@ -39,6 +40,7 @@ def claim_released(claim: Claim) -> EventMessage:
 
 
 def claim_ended(claim: Claim) -> EventMessage:
+    """Return the Event for a claim that has become final. A failure is a Warning."""
     failed = claim.phase is ClaimPhase.FAILED
     special: dict[str | None, EventReason] = {
         Reason.CANCELLED: EventReason.CLAIM_CANCELLED,
@@ -54,21 +56,23 @@ def power_job_created(direction: Direction, job: str) -> EventMessage:
     return EventMessage(EventReason.POWER_JOB_CREATED, f"running the {direction} pod as Job {job}")
 
 
-def power_pod_blocked(why: StatusReason) -> EventMessage:
-    return EventMessage(EventReason.POWER_POD_BLOCKED, why.message, warning=True)
+def power_pod_blocked(status_reason: StatusReason) -> EventMessage:
+    return EventMessage(EventReason.POWER_POD_BLOCKED, status_reason.message, warning=True)
 
 
-def button_requested(why: StatusReason) -> EventMessage:
-    return EventMessage(EventReason.BUTTON_REQUESTED, why.message, warning=True)
+def button_requested(status_reason: StatusReason) -> EventMessage:
+    return EventMessage(EventReason.BUTTON_REQUESTED, status_reason.message, warning=True)
 
 
 def cutting_power(node: str, after: str) -> EventMessage:
+    """Return the Event for a power cut. `after` says what led to it."""
     return EventMessage(
-        EventReason.CUTTING_POWER, f"{after}; cutting the power of {node}, as it allows"
+        EventReason.CUTTING_POWER, f"{after}; cutting the power of {node}, as its slot allows"
     )
 
 
 def waking_machine(slot: Slot) -> EventMessage:
+    """Return the Event for a pending pod whose machine is being woken."""
     message = f"waiting for slot {slot.name} (node {slot.node_name}), which is being woken"
     return EventMessage(EventReason.WAKING_MACHINE, message)
 
@@ -78,12 +82,15 @@ def machine_not_woken(message: str) -> EventMessage:
 
 
 def readiness_gate_timeout(node: str, blocker: StatusReason) -> EventMessage:
-    message = f"node {node} is released at the gate's deadline, still {blocker.message}"
+    message = (
+        f"node {node} goes into service because readinessGateTimeout has passed, "
+        f"though a check still fails: {blocker.message}"
+    )
     return EventMessage(EventReason.READINESS_GATE_TIMEOUT, message, warning=True)
 
 
-def fewer_devices(why: StatusReason) -> EventMessage:
-    return EventMessage(EventReason.FEWER_DEVICES, why.message, warning=True)
+def fewer_devices(status_reason: StatusReason) -> EventMessage:
+    return EventMessage(EventReason.FEWER_DEVICES, status_reason.message, warning=True)
 
 
 def node_parked(node: str) -> EventMessage:
@@ -98,8 +105,10 @@ def node_labels_applied(node: str, summary: str) -> EventMessage:
     return EventMessage(EventReason.NODE_LABELS_APPLIED, f"node {node}: {summary}")
 
 
-def declared_node_labels_unwritten(why: StatusReason) -> EventMessage:
-    return EventMessage(EventReason.DECLARED_NODE_LABELS_UNWRITTEN, why.message, warning=True)
+def declared_node_labels_unwritten(status_reason: StatusReason) -> EventMessage:
+    return EventMessage(
+        EventReason.DECLARED_NODE_LABELS_UNWRITTEN, status_reason.message, warning=True
+    )
 
 
 def skipped_reserved_keys(node: str, skipped: Iterable[str], taken: Taken) -> EventMessage:
@@ -119,5 +128,5 @@ def skipped_protected_taints(node: str, skipped: Iterable[str]) -> EventMessage:
     return EventMessage(EventReason.SKIPPED_PROTECTED_TAINT_KEY, message, warning=True)
 
 
-def node_capacity_mismatch(why: StatusReason) -> EventMessage:
-    return EventMessage(EventReason.NODE_CAPACITY_MISMATCH, why.message, warning=True)
+def node_capacity_mismatch(status_reason: StatusReason) -> EventMessage:
+    return EventMessage(EventReason.NODE_CAPACITY_MISMATCH, status_reason.message, warning=True)

@@ -1,4 +1,4 @@
-"""The Group controller. It reports, and opens and closes the windows of schedules."""
+"""The Group controller. It writes only status, and never switches a machine itself."""
 
 import asyncio
 from datetime import timedelta
@@ -13,6 +13,8 @@ from autoscaler.state.cluster import Cluster
 
 
 class GroupController:
+    """Keeps each Group's status up to date, including which schedule's window is open."""
+
     def __init__(self, cluster: Cluster, calls: CallTracker | None = None) -> None:
         self._cluster = cluster
         self._calls = calls
@@ -36,22 +38,23 @@ class GroupController:
             self._queue.add(slot.group)
 
     async def reconcile(self, name: str) -> timedelta | None:
+        """Write the Group's status, and return how long until its schedules need another look."""
         cluster = self._cluster
         if (group := cluster.groups.get(name)) is None:
             return None
-        pool = cluster.node_group(name)
-        sleepers = [view.node for view in pool.members if view.node and view.asleep]
-        staying = [
+        node_group = cluster.node_group(name)
+        sleepers = [view.node for view in node_group.members if view.node and view.asleep]
+        daemon_pods = [
             pod
             for node in sleepers
             for pod in cluster.pods_by_node[node.name]
             if node_marks.would_come_back(pod, node)
         ]
         now = cluster.clock()
-        window, change = schedules.evaluate(group.spec.schedules, now)
+        window, next_change = schedules.evaluate(group.spec.schedules, now)
         silent = self._calls.silent if self._calls else None
-        why_silent = silence.condition(group, silent, cluster.config.autoscaler_silent_after)
-        status = group_status(group, pool, staying, window, now, why_silent)
+        silent_condition = silence.condition(group, silent, cluster.config.autoscaler_silent_after)
+        status = group_status(group, node_group, daemon_pods, window, now, silent_condition)
         await cluster.update(group, group.but(status=status), "status")
-        # A timer does not notice when the clock is set.
-        return min(change - cluster.clock(), RESYNC) if change else None
+        # A timer does not notice when the system clock is changed, so wait no longer than RESYNC.
+        return min(next_change - cluster.clock(), RESYNC) if next_change else None

@@ -1,4 +1,7 @@
-"""Counts of what the controllers did. Each follows the write that records it, so none repeats."""
+"""Metrics of what the controllers did.
+
+Each is counted after the write that records it, so a retried reconcile counts nothing twice.
+"""
 
 from datetime import datetime
 from functools import cache
@@ -46,7 +49,7 @@ _LABEL_WRITES = Counter(
 
 @cache
 def start_at_zero(group: str) -> None:
-    """Prometheus sees no increase in a series that is born at 1."""
+    """Create the group's series at 0, since Prometheus sees no increase in one that starts at 1."""
     _BOOTS.labels(group)
     _SHUTDOWNS.labels(group)
     for direction in Direction:
@@ -80,4 +83,5 @@ def claim_written(group: str, before: Claim, after: Claim) -> None:
 
 
 def label_write(group: str, refused: bool) -> None:
+    """Count one attempt to write a slot's declared labels, annotations and taints."""
     _LABEL_WRITES.labels(group, "refused" if refused else "written").inc()

@@ -17,6 +17,7 @@ _RETRY = timedelta(seconds=5)
 
 
 async def sync_node(ctx: SlotContext) -> None:
+    """Write the slot's identity, cordons, scale-down annotation and declared keys to its Node."""
     if (node := ctx.view.node) is None:
         ctx.unwritten = None
         return
@@ -27,23 +28,24 @@ async def sync_node(ctx: SlotContext) -> None:
         held=ctx.view.scale_down_blocker(ctx.now) is not None,
     )
     node = node_marks.cordon_for_gpu_fault(node, ctx.view.slot.gpu_health, ctx.view.foreign_cordon)
-    # Two writes, so that a refused declaration cannot keep our own marks off the Node.
+    # These are two writes, so that a refused declaration cannot keep our own marks off the Node.
     await _write_declaration(ctx, await ctx.edit_node(node))
 
 
 def _arrived_unprotected(view: SlotView, node: Node, now: datetime) -> bool:
-    """Whether a Node that has yet to pass the gate is open to pods."""
+    """Return whether the Node has yet to pass the readiness gate, and so must be cordoned."""
     claim = view.live_claim
     if claim and claim.state.startup and not claim.state.returned_at:
         return True
-    born, slot_born = node.metadata.creation_timestamp, view.slot.metadata.creation_timestamp
-    if keys.NODE_SLOT in node.labels or not (born and slot_born):
+    created, slot_created = node.metadata.creation_timestamp, view.slot.metadata.creation_timestamp
+    if keys.NODE_SLOT in node.labels or not (created and slot_created):
         return False
-    # Any other has been in service for a while, and is never cordoned.
-    return born > slot_born and now < born + view.settings.readiness_gate_timeout
+    # A Node that is older than its slot, or than the gate's timeout, is in service already.
+    return created > slot_created and now < created + view.settings.readiness_gate_timeout
 
 
 async def _write_declaration(ctx: SlotContext, node: Node) -> None:
+    """Write the slot's declared labels, annotations and taints, and report what was not written."""
     wanted = ctx.view.declaration
     plan = node_metadata.plan(node, wanted)
     try:
@@ -53,11 +55,11 @@ async def _write_declaration(ctx: SlotContext, node: Node) -> None:
     except ApiError as error:
         metrics.label_write(ctx.view.slot.group, refused=True)
         message = f"node {node.name}: cannot write {plan.summary or 'the records'}: {error}"
-        why = StatusReason(Reason.DECLARED_NODE_LABELS_UNWRITTEN, message[:1024])
-        if why != ctx.unwritten:
-            ctx.unwritten = why
+        status_reason = StatusReason(Reason.DECLARED_NODE_LABELS_UNWRITTEN, message[:1024])
+        if status_reason != ctx.unwritten:
+            ctx.unwritten = status_reason
             await ctx.write_status()
-            ctx.emit_event(events.declared_node_labels_unwritten(why))
+            ctx.emit_event(events.declared_node_labels_unwritten(status_reason))
         ctx.requeue_after(_RETRY)
         return
     ctx.unwritten = None
@@ -71,7 +73,7 @@ async def _write_declaration(ctx: SlotContext, node: Node) -> None:
 
 
 async def park(ctx: SlotContext) -> None:
-    """Park the Node of a machine that is off."""
+    """Park the Node of a machine that is off, and delete the DaemonSet pods left on it."""
     if (before := ctx.view.node) is None:
         return
     pods = ctx.cluster.pods_by_node[before.name]
@@ -81,7 +83,7 @@ async def park(ctx: SlotContext) -> None:
         return
     if not node_marks.is_asleep(before):
         ctx.emit_event(events.node_parked(node.name))
-    # With no kubelet to confirm their end, these would block their DaemonSets' rollouts.
+    # With no kubelet to confirm their end, these pods would block their DaemonSets' rollouts.
     for pod in pods:
         if pod.daemon_set and not node_marks.would_come_back(pod, node):
             await ctx.cluster.delete(pod, gracePeriodSeconds=0)

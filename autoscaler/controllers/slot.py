@@ -1,4 +1,4 @@
-"""The slot controller. A slot's claims, Node and Jobs share its key, so they never race."""
+"""The slot controller. A slot's claims, Node and Jobs share one queue key, so they never race."""
 
 import asyncio
 from collections.abc import Callable
@@ -23,7 +23,7 @@ _WORKERS = 8
 
 
 class HealthSteps(Protocol):
-    """Judges a machine's health inside each pass over its slot, so that it races no claim."""
+    """Judges a machine's health inside each reconcile of its slot, so that it races no claim."""
 
     async def run(self) -> None:
         """Run whatever the steps need in the background."""
@@ -33,10 +33,12 @@ class HealthSteps(Protocol):
 
 
 HealthStepsFactory = Callable[[Cluster, Callable[[str], None]], HealthSteps]
-"""It is given the cluster, and a function that requeues a slot by its name."""
+"""Makes the steps from the cluster, and from a function that requeues a slot by its name."""
 
 
 class SlotController:
+    """Reconciles a slot whenever it, or anything that its machine depends on, changes."""
+
     def __init__(self, cluster: Cluster, *, health_steps: HealthStepsFactory | None) -> None:
         self._cluster = cluster
         self._queue = WorkQueue("slot", self.reconcile, _WORKERS)
@@ -45,9 +47,9 @@ class SlotController:
         cluster.pods.listen(self._pod_changed)
         cluster.job_faults.listen(self._job_faulted)
         cluster.on_pod_event(lambda job: self._queue.add(cluster.slot_name_of(job) or ""))
-        cluster.guards.on_change(self._guard_changed)
-        cluster.slices.listen(lambda found: self._guard_changed(found.node_name))
-        cluster.slices.freshness_listeners.append(lambda: self._guard_changed(None))
+        cluster.guards.on_change(self._requeue_node)
+        cluster.slices.listen(lambda resource_slice: self._requeue_node(resource_slice.node_name))
+        cluster.slices.freshness_listeners.append(lambda: self._requeue_node(None))
         self._health = health_steps(cluster, self._queue.add) if health_steps else None
 
     async def run(self) -> None:
@@ -61,9 +63,10 @@ class SlotController:
         if slot := self._cluster.parked_slot_under(pod):
             self._queue.add(slot.name)
         elif pod.plugin_kind:
-            self._guard_changed(pod.spec.node_name)
+            self._requeue_node(pod.spec.node_name)
 
-    def _guard_changed(self, node_name: str | None) -> None:
+    def _requeue_node(self, node_name: str | None) -> None:
+        """Requeue the slots of this node, or every slot if `node_name` is None."""
         cluster = self._cluster
         for slot in cluster.slots if node_name is None else cluster.slots_by_node[node_name]:
             self._queue.add(slot.name)
@@ -73,21 +76,22 @@ class SlotController:
             self._queue.add(self._cluster.slot_name_of(job) or "")
 
     async def reconcile(self, name: str) -> timedelta | None:
+        """Reconcile the slot's health, Node, claims and status. Return when to run again."""
         cluster = self._cluster
         await removal.drop_claims_that_release_nothing(cluster, name)
         if cluster.cannot_act:
             return WHILE_STALE
         if cluster.slots.is_unreadable(name):
             return None
-        again = await removal.clean_up_after(cluster, name)
+        cleanup_delay = await removal.clean_up_after(cluster, name)
 
         slot = cluster.slots.get(name)
         if slot is None or slot.deleting:
-            return again
+            return cleanup_delay
         if (first := cluster.slot_for(slot.node_name)) and first.name != name:
             status = duplicate_status(slot, first, cluster.clock())
             await cluster.update(slot, slot.but(status=status), "status")
-            return again
+            return cleanup_delay
 
         ctx = SlotContext(cluster, slot)
         try:
@@ -104,4 +108,4 @@ class SlotController:
             raise
         ctx.fault = None
         await ctx.write_status()
-        return min(ctx.next_reconcile - cluster.clock(), again or timedelta.max)
+        return min(ctx.next_reconcile - cluster.clock(), cleanup_delay or timedelta.max)

@@ -18,15 +18,15 @@ from autoscaler.policy.slot_view import SlotView
 AUTOSCALER = "cluster-autoscaler"
 
 TAKEN = "already has the live claim"
-"""In admission's refusal of a second one, which the provider takes for a lost race."""
+"""Part of the webhook's refusal of a second live claim. To the provider it means a lost race."""
 
 
 MOST_WAKES = 3
-"""Of one slot for one pod. A pod that has not run by then is stuck on something else."""
+"""How often one slot is woken for one pod. A pod that still waits is stuck on something else."""
 
 
 def sequence(view: SlotView) -> int:
-    """The highest number that a claim of this slot has had."""
+    """Return the highest number that a claim of this slot has had."""
     numbers = [view.slot.status.claim_sequence if view.slot.status else 0]
     for claim in view.claims:
         slot, _, number = claim.name.rpartition("-")
@@ -36,7 +36,7 @@ def sequence(view: SlotView) -> int:
 
 
 def attach(claim: Claim, slot: Slot) -> Claim:
-    """The claim with its labels, its owner and our finalizer."""
+    """Return the claim with its labels, the slot as its owner, and our finalizer."""
     meta = claim.metadata
     owned = any(owner.uid == slot.metadata.uid for owner in meta.owner_references)
     return claim.with_metadata(
@@ -56,10 +56,13 @@ def new_claim(
     by: str = keys.APP,
     stop: Stop | None = None,
 ) -> Claim:
-    """Whoever sees the same slot picks the same name, so two askers cannot both get it."""
+    """Return the slot's next claim. `taken` says whether a name is in use.
+
+    Everyone who sees the same slot picks the same name, so only one of two racing creates succeeds.
+    """
     slot = view.slot
     names = (f"{slot.name}-{number}" for number in count(sequence(view) + 1))
-    bought = request.call == Call.INCREASE_SIZE
+    scale_up = request.call == Call.INCREASE_SIZE
     claim = Claim(
         metadata=Metadata(
             name=next(name for name in names if not taken(name)),
@@ -69,9 +72,9 @@ def new_claim(
         spec=ClaimSpec(
             slot_ref=SlotRef(name=slot.name),
             request=request.but(group=slot.group),
-            requested_by=AUTOSCALER if bought else by,
+            requested_by=AUTOSCALER if scale_up else by,
             requested_at=now,
-            deadline_at=now + view.settings.provision_time if bought else None,
+            deadline_at=now + view.settings.provision_time if scale_up else None,
             hold_until=hold_until,
             stop=stop,
         ),
@@ -79,18 +82,18 @@ def new_claim(
     return attach(claim, slot)
 
 
-def reported(claim: Claim, why: StatusReason, now: datetime, **changes: Any) -> Claim:
-    """The claim with these changes to its status, and `why` in its Ready condition."""
+def reported(claim: Claim, status_reason: StatusReason, now: datetime, **changes: Any) -> Claim:
+    """Return the claim with `changes` in its status, and the reason in its Ready condition."""
     status = claim.state.but(**changes)
     # How a claim ended stays on record, whatever it still has to wait for.
-    status = status.but(reason=status.reason if claim.final else why.reason)
+    status = status.but(reason=status.reason if claim.final else status_reason.reason)
     truth: Truth = "Unknown"
     if not claim.live or status.phase not in (ClaimPhase.PENDING, ClaimPhase.BOOTING):
-        truth = "True" if why.reason == Reason.IN_SERVICE else "False"
+        truth = "True" if status_reason.reason == Reason.IN_SERVICE else "False"
     return claim.but(
         status=status.but(
             observed_generation=claim.metadata.generation,
-            conditions=conditions(claim, claim.status, now, (truth, why)),
+            conditions=conditions(claim, claim.status, now, (truth, status_reason)),
         )
     )
 
@@ -101,12 +104,13 @@ def without_finalizer(claim: Claim) -> Claim:
 
 
 def boot_deadline(view: SlotView, claim: Claim, now: datetime) -> datetime:
+    """Return when the claim's boot fails, unless the kubelet is back by then."""
     allowed = claim.spec.max_node_provision_time or view.settings.provision_time
     return claim.spec.deadline_at or (claim.state.started_at or now) + allowed
 
 
 def expiry(claim: Claim, now: datetime) -> datetime:
-    """When a final claim is deleted."""
+    """Return when a final claim is deleted."""
     kept = timedelta(seconds=claim.spec.ttl_seconds_after_finished)
     return (claim.state.finished_at or now) + kept
 
@@ -116,14 +120,20 @@ def _doubling(times: int, first: timedelta, longest: timedelta) -> timedelta:
 
 
 def set_aside_for(failed_boots: int) -> timedelta:
+    """Return how long a slot is not woken automatically after this many failed boots."""
     return _doubling(failed_boots, timedelta(minutes=5), timedelta(hours=6))
 
 
 def hold_after(refused_shutdowns: int) -> timedelta:
+    """Return how long a machine is kept on after this many refused shutdowns."""
     return _doubling(refused_shutdowns, timedelta(minutes=10), timedelta(hours=24))
 
 
 def read_tally(claim: Claim) -> dict[str, int] | None:
+    """Return the claim's record of how often its slot was woken for each pod.
+
+    The result is None if the annotation is missing or cannot be read.
+    """
     with suppress(KeyError, ValueError, TypeError, AttributeError, OverflowError, RecursionError):
         counts = json.loads(claim.annotations[keys.POD_WAKES])
         return {pod: min(abs(int(count)), MOST_WAKES) for pod, count in counts.items()}

@@ -1,4 +1,4 @@
-"""Conditions that change only when what they say does."""
+"""Builds and reads status conditions. A transition time moves only when the status does."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -9,6 +9,8 @@ from autoscaler.api.reasons import ConditionType
 
 
 class StatusReason(NamedTuple):
+    """The reason and the message of a condition. Code decides on the reason, never the message."""
+
     reason: str
     message: str
 
@@ -20,9 +22,13 @@ def conditions(
     ready: tuple[Truth, StatusReason],
     abnormal: Mapping[ConditionType, StatusReason | None] | None = None,
 ) -> tuple[Condition, ...]:
-    """Ready, and each abnormal condition that has a cause."""
+    """Return the condition Ready, and each of the `abnormal` conditions that has a reason."""
     wanted = {ConditionType.READY: ready}
-    wanted |= {type_: ("True", why) for type_, why in (abnormal or {}).items() if why}
+    wanted |= {
+        type_: ("True", status_reason)
+        for type_, status_reason in (abnormal or {}).items()
+        if status_reason
+    }
 
     def since(type_: str, status: Truth) -> datetime | None:
         old = before.condition(type_) if before else None
@@ -32,15 +38,16 @@ def conditions(
         Condition(
             type=type_,
             status=status,
-            reason=why.reason,
-            message=why.message,
+            reason=status_reason.reason,
+            message=status_reason.message,
             last_transition_time=since(type_, status),
             observed_generation=subject.metadata.generation,
         )
-        for type_, (status, why) in wanted.items()
+        for type_, (status, status_reason) in wanted.items()
     )
 
 
 def read_condition(status: Status | None, type_: ConditionType) -> StatusReason | None:
-    found = status.condition(type_) if status else None
-    return StatusReason(found.reason, found.message) if found else None
+    """Return the reason and message of this condition, or None if the status lacks it."""
+    condition = status.condition(type_) if status else None
+    return StatusReason(condition.reason, condition.message) if condition else None

@@ -1,4 +1,4 @@
-"""A Node that can be edited in place."""
+"""Edits the labels, annotations, taints and cordon of an immutable Node."""
 
 from collections.abc import Iterable
 
@@ -6,11 +6,13 @@ from autoscaler.api.core import Node, NodeSpec
 
 
 def read_record(node: Node, annotation: str) -> set[str]:
-    """The comma-separated set in an annotation."""
+    """Return the comma-separated items of an annotation, as a set."""
     return {item.strip() for item in node.annotations.get(annotation, "").split(",")} - {""}
 
 
 class NodeEditor:
+    """Holds a mutable copy of the parts of a Node that we write. `done` returns the new Node."""
+
     def __init__(self, node: Node) -> None:
         self._node = node
         self.labels = dict(node.labels)
@@ -26,6 +28,7 @@ class NodeEditor:
             self.annotations.pop(annotation, None)
 
     def record(self, annotation: str, items: Iterable[str]) -> None:
+        """Store the items in the annotation for `read_record`, or remove it if there are none."""
         if text := ",".join(sorted(items)):
             self.annotations[annotation] = text
         else:

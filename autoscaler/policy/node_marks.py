@@ -15,11 +15,13 @@ from autoscaler.api.scalars import format_time
 from autoscaler.api.slot import Slot
 from autoscaler.policy.node_editor import NodeEditor, read_record
 
-# The two times that we compare come from the clocks of two other hosts.
+# The times of a cordon and of cluster-autoscaler's taint come from the clocks of different hosts.
 _CLOCK_SKEW_SECONDS = 30
 
 
 class Mark(StrEnum):
+    """The entries of the `marks` annotation, each of which records a change that we made."""
+
     CORDON = "cordon"
     EXCLUDE_DISRUPTION = "exclude-disruption"
     HOLD = "scale-down-disabled"
@@ -27,13 +29,15 @@ class Mark(StrEnum):
     GPU_RESET = "gpu-reset"
 
 
-class _Marked(NodeEditor):
+class _MarkEditor(NodeEditor):
+    """Edits a Node, and keeps its `marks` annotation in step."""
+
     def __init__(self, node: Node) -> None:
         super().__init__(node)
         self.marks = read_record(node, keys.MARKS)
 
-    def give_up(self, mark: Mark) -> bool:
-        """Whether the mark was ours."""
+    def remove_mark(self, mark: Mark) -> bool:
+        """Take the mark off our list, and return whether it was there."""
         ours = mark in self.marks
         self.marks.discard(mark)
         return ours
@@ -44,12 +48,12 @@ class _Marked(NodeEditor):
             self.marks.add(Mark.CORDON)
 
     def uncordon(self) -> None:
-        """Parking and a GPU fault share the cordon, so the last to end lifts it."""
+        """Lift our cordon, unless parking or a GPU fault still needs it."""
         needed = keys.PARKED in self.annotations or Mark.GPU_FAULT in self.marks
-        if not needed and self.give_up(Mark.CORDON):
+        if not needed and self.remove_mark(Mark.CORDON):
             self.unschedulable = False
             # Kubernetes would drop this a moment later. In that moment cluster-autoscaler could
-            # find the node delivered and yet unfit, and buy another.
+            # see a new node that takes no pods, and wake another machine.
             self.untaint(keys.UNSCHEDULABLE)
 
     def done(self) -> Node:
@@ -58,20 +62,25 @@ class _Marked(NodeEditor):
 
 
 def is_parked(node: Node) -> bool:
+    """Return whether we have cordoned the Node and hidden it from cluster-autoscaler."""
     return keys.PARKED in node.annotations
 
 
 def is_asleep(node: Node) -> bool:
+    """Return whether the Node has the label that says it is off and has no workload pods."""
     return keys.ASLEEP in node.labels
 
 
 def is_parked_boot(node: Node) -> bool:
-    """Whether the Node shows the boot in which it was parked. If it reports, it has resumed."""
+    """Return whether the Node still has the boot id that it was parked with.
+
+    If such a Node reports, its machine has resumed from suspend.
+    """
     return node.annotations.get(keys.PARKED_BOOT_ID) == node.status.node_info.boot_id
 
 
 def would_come_back(pod: Pod, node: Node) -> bool:
-    """Whether a DaemonSet would put this pod straight back on the Node."""
+    """Return whether a DaemonSet would put this pod straight back on the Node."""
     return not pod.deleting and all(
         any(toleration.tolerates(taint) for toleration in pod.spec.tolerations)
         for taint in node.spec.taints
@@ -80,7 +89,10 @@ def would_come_back(pod: Pod, node: Node) -> bool:
 
 
 def cordoned_by_others(node: Node, seen_before: bool) -> bool:
-    """Whether the cordon is neither ours nor the one that came with cluster-autoscaler's taint."""
+    """Return whether the Node has a cordon that is neither ours nor cluster-autoscaler's.
+
+    `seen_before` says that the slot's status has reported such a cordon already.
+    """
     if not node.spec.unschedulable or Mark.CORDON in read_record(node, keys.MARKS):
         return False
     deletion, cordon = node.taint(keys.TO_BE_DELETED), node.taint(keys.UNSCHEDULABLE)
@@ -93,116 +105,123 @@ def cordoned_by_others(node: Node, seen_before: bool) -> bool:
 
 
 def identify(node: Node, slot: Slot) -> Node:
-    draft = NodeEditor(node)
-    draft.annotations[keys.OWNER] = owner_of(slot)
-    draft.labels[keys.NODE_SLOT] = slot.name
-    draft.labels[keys.NODE_GROUP] = slot.group
-    return draft.done()
+    """Return the Node with the labels and the annotation that name its slot and group."""
+    editor = NodeEditor(node)
+    editor.annotations[keys.OWNER] = owner_of(slot)
+    editor.labels[keys.NODE_SLOT] = slot.name
+    editor.labels[keys.NODE_GROUP] = slot.group
+    return editor.done()
 
 
 def owner_of(slot: Slot) -> str:
+    """Return the value of the owner annotation on the slot's Node."""
     return f"{slot.metadata.namespace}/{slot.name}"
 
 
 def cordon_and_hide(node: Node, foreign_cordon: bool) -> Node:
     """Keep pods off the Node, and hide it from cluster-autoscaler."""
-    draft = _Marked(node)
-    draft.annotations[keys.PARKED] = "true"
-    draft.cordon(foreign_cordon)
-    return draft.done()
+    editor = _MarkEditor(node)
+    editor.annotations[keys.PARKED] = "true"
+    editor.cordon(foreign_cordon)
+    return editor.done()
 
 
 def taint_for_deletion(node: Node, foreign_cordon: bool, now: datetime) -> Node:
-    """Close the Node and taint it, or cluster-autoscaler counts it as broken once it is unready."""
-    draft = NodeEditor(cordon_and_hide(node, foreign_cordon))
+    """Cordon, hide and taint the Node.
+
+    Without the taint, cluster-autoscaler would count the node as broken once it is NotReady.
+    """
+    editor = NodeEditor(cordon_and_hide(node, foreign_cordon))
     if not node.taint(keys.TO_BE_DELETED):
         value = str(int(now.timestamp()))
-        draft.taints.append(Taint(key=keys.TO_BE_DELETED, value=value, effect="NoSchedule"))
-    return draft.done()
+        editor.taints.append(Taint(key=keys.TO_BE_DELETED, value=value, effect="NoSchedule"))
+    return editor.done()
 
 
 def park(node: Node, foreign_cordon: bool, empty: bool, now: datetime) -> Node:
-    """The Node of a machine that is off. `empty` says that no workload pod is left on it."""
-    draft = _Marked(taint_for_deletion(node, foreign_cordon, now))
-    draft.unannotate(keys.STOPPING_BOOT_ID, keys.STOPPING_SINCE)
+    """Mark the Node of a machine that is off. `empty` says that no workload pod is left on it."""
+    editor = _MarkEditor(taint_for_deletion(node, foreign_cordon, now))
+    editor.unannotate(keys.STOPPING_BOOT_ID, keys.STOPPING_SINCE)
     if not node.reporting and (boot_id := node.status.node_info.boot_id):
-        draft.annotations[keys.PARKED_BOOT_ID] = boot_id
-    # Counted as unready, sleepers would stop Kubernetes from evicting pods off a crashed node.
-    if keys.EXCLUDE_DISRUPTION not in draft.labels:
-        draft.labels[keys.EXCLUDE_DISRUPTION] = "true"
-        draft.marks.add(Mark.EXCLUDE_DISRUPTION)
+        editor.annotations[keys.PARKED_BOOT_ID] = boot_id
+    # If sleeping nodes counted as unready, Kubernetes would stop evicting pods from a crashed one.
+    if keys.EXCLUDE_DISRUPTION not in editor.labels:
+        editor.labels[keys.EXCLUDE_DISRUPTION] = "true"
+        editor.marks.add(Mark.EXCLUDE_DISRUPTION)
     if empty:
-        draft.labels[keys.ASLEEP] = "true"
+        editor.labels[keys.ASLEEP] = "true"
         if not node.taint(keys.ASLEEP):
-            draft.taints.append(Taint(key=keys.ASLEEP, value="true", effect="NoExecute"))
-    return draft.done()
+            editor.taints.append(Taint(key=keys.ASLEEP, value="true", effect="NoExecute"))
+    return editor.done()
 
 
 def allow_daemonsets(node: Node, foreign_cordon: bool) -> Node:
-    """The Node in the gate: closed to workloads, but open to its CNI and then device plugins."""
-    draft = NodeEditor(cordon_and_hide(node, foreign_cordon))
-    draft.unannotate(keys.STOPPING_BOOT_ID, keys.STOPPING_SINCE)
-    draft.labels.pop(keys.ASLEEP, None)
-    draft.untaint(keys.ASLEEP)
+    """Mark the Node for the readiness gate: cordoned, but open to the CNI and device plugins."""
+    editor = NodeEditor(cordon_and_hide(node, foreign_cordon))
+    editor.unannotate(keys.STOPPING_BOOT_ID, keys.STOPPING_SINCE)
+    editor.labels.pop(keys.ASLEEP, None)
+    editor.untaint(keys.ASLEEP)
     if node.ready:
-        draft.untaint(keys.TO_BE_DELETED)
-    return draft.done()
+        editor.untaint(keys.TO_BE_DELETED)
+    return editor.done()
 
 
 def unpark(node: Node) -> Node:
-    draft = _Marked(node)
-    draft.unannotate(keys.PARKED, keys.PARKED_BOOT_ID, keys.STOPPING_BOOT_ID, keys.STOPPING_SINCE)
-    draft.labels.pop(keys.ASLEEP, None)
-    draft.untaint(keys.ASLEEP, keys.TO_BE_DELETED, keys.DELETION_CANDIDATE)
-    if draft.give_up(Mark.EXCLUDE_DISRUPTION):
-        draft.labels.pop(keys.EXCLUDE_DISRUPTION, None)
-    draft.uncordon()
-    return draft.done()
+    """Remove the marks of parking, so that the Node takes pods and cluster-autoscaler sees it."""
+    editor = _MarkEditor(node)
+    editor.unannotate(keys.PARKED, keys.PARKED_BOOT_ID, keys.STOPPING_BOOT_ID, keys.STOPPING_SINCE)
+    editor.labels.pop(keys.ASLEEP, None)
+    editor.untaint(keys.ASLEEP, keys.TO_BE_DELETED, keys.DELETION_CANDIDATE)
+    if editor.remove_mark(Mark.EXCLUDE_DISRUPTION):
+        editor.labels.pop(keys.EXCLUDE_DISRUPTION, None)
+    editor.uncordon()
+    return editor.done()
 
 
 def cordon_for_gpu_fault(node: Node, health: GpuHealth, foreign_cordon: bool) -> Node:
     """Keep new pods off a Node with a GPU fault, and tell its monitor what it must know.
 
-    A cordon, since a taint would also keep off the DaemonSets that a recovery needs.
+    This uses a cordon, since a taint would also keep off the DaemonSets that a recovery needs.
     """
-    draft = _Marked(node)
+    editor = _MarkEditor(node)
     if health.out_of_service:
-        draft.cordon(foreign_cordon)
-        draft.marks.add(Mark.GPU_FAULT)
-    elif draft.give_up(Mark.GPU_FAULT):
-        draft.uncordon()
+        editor.cordon(foreign_cordon)
+        editor.marks.add(Mark.GPU_FAULT)
+    elif editor.remove_mark(Mark.GPU_FAULT):
+        editor.uncordon()
 
     resetting = health.under_way and health.under_way.kind == "GPUReset"
-    if resetting and keys.GPU_RESET not in draft.labels:
-        draft.labels[keys.GPU_RESET] = "true"
-        draft.marks.add(Mark.GPU_RESET)
-    elif not resetting and draft.give_up(Mark.GPU_RESET):
-        draft.labels.pop(keys.GPU_RESET, None)
+    if resetting and keys.GPU_RESET not in editor.labels:
+        editor.labels[keys.GPU_RESET] = "true"
+        editor.marks.add(Mark.GPU_RESET)
+    elif not resetting and editor.remove_mark(Mark.GPU_RESET):
+        editor.labels.pop(keys.GPU_RESET, None)
 
-    draft.unannotate(keys.GPU_CLEARED_AT)
+    editor.unannotate(keys.GPU_CLEARED_AT)
     if health.cleared_at:
-        draft.annotations[keys.GPU_CLEARED_AT] = format_time(health.cleared_at)
-    return draft.done()
+        editor.annotations[keys.GPU_CLEARED_AT] = format_time(health.cleared_at)
+    return editor.done()
 
 
 def expect_stop(node: Node, now: datetime) -> Node:
-    """Note that this boot was told to stop, so that its last Ready proves nothing any more."""
+    """Record that this boot was told to shut down, so that its Ready no longer counts as up."""
     if stopping_since(node):
         return node
-    draft = NodeEditor(node)
-    draft.annotations[keys.STOPPING_BOOT_ID] = node.status.node_info.boot_id
-    draft.annotations[keys.STOPPING_SINCE] = format_time(now)
-    return draft.done()
+    editor = NodeEditor(node)
+    editor.annotations[keys.STOPPING_BOOT_ID] = node.status.node_info.boot_id
+    editor.annotations[keys.STOPPING_SINCE] = format_time(now)
+    return editor.done()
 
 
 def forget_stop(node: Node) -> Node:
-    draft = NodeEditor(node)
-    draft.unannotate(keys.STOPPING_BOOT_ID, keys.STOPPING_SINCE)
-    return draft.done()
+    """Remove the record that `expect_stop` made."""
+    editor = NodeEditor(node)
+    editor.unannotate(keys.STOPPING_BOOT_ID, keys.STOPPING_SINCE)
+    return editor.done()
 
 
 def stopping_since(node: Node) -> datetime | None:
-    """When the present boot was told to stop, if it was."""
+    """Return when the present boot was told to shut down, or None if it was not."""
     if node.annotations.get(keys.STOPPING_BOOT_ID) == node.status.node_info.boot_id:
         with suppress(ValueError):
             return datetime.fromisoformat(node.annotations.get(keys.STOPPING_SINCE, "")).astimezone(
@@ -212,22 +231,23 @@ def stopping_since(node: Node) -> datetime | None:
 
 
 def set_scale_down_disabled(node: Node, held: bool) -> Node:
-    draft = _Marked(node)
-    if held and draft.annotations.get(keys.SCALE_DOWN_DISABLED) != "true":
-        draft.annotations[keys.SCALE_DOWN_DISABLED] = "true"
-        draft.marks.add(Mark.HOLD)
-    elif not held and draft.give_up(Mark.HOLD):
-        draft.unannotate(keys.SCALE_DOWN_DISABLED)
-    return draft.done()
+    """Set cluster-autoscaler's scale-down-disabled annotation if `held`, or else remove ours."""
+    editor = _MarkEditor(node)
+    if held and editor.annotations.get(keys.SCALE_DOWN_DISABLED) != "true":
+        editor.annotations[keys.SCALE_DOWN_DISABLED] = "true"
+        editor.marks.add(Mark.HOLD)
+    elif not held and editor.remove_mark(Mark.HOLD):
+        editor.unannotate(keys.SCALE_DOWN_DISABLED)
+    return editor.done()
 
 
 def remove_all_marks(node: Node) -> Node:
-    """The Node with no trace of its slot's marks."""
+    """Return the Node with no trace of its slot's marks."""
     node = cordon_for_gpu_fault(node, WELL, foreign_cordon=False)
-    draft = NodeEditor(
+    editor = NodeEditor(
         set_scale_down_disabled(unpark(node) if is_parked(node) else node, held=False)
     )
-    draft.unannotate(keys.OWNER, keys.MARKS)
-    draft.labels.pop(keys.NODE_SLOT, None)
-    draft.labels.pop(keys.NODE_GROUP, None)
-    return draft.done()
+    editor.unannotate(keys.OWNER, keys.MARKS)
+    editor.labels.pop(keys.NODE_SLOT, None)
+    editor.labels.pop(keys.NODE_GROUP, None)
+    return editor.done()

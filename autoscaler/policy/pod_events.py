@@ -1,4 +1,4 @@
-"""What a pod's Events tell us that its status does not."""
+"""Reads from a pod's Events what its status does not show."""
 
 import re
 from collections.abc import Sequence
@@ -8,14 +8,15 @@ from autoscaler.api.core import PodEvent
 # Kubernetes names a Job's pod after the Job, cut to this length, and adds random characters.
 _LONGEST_PREFIX, _RANDOM_CHARACTERS = 58, 5
 _PROGRESS = ("Pulling", "Pulled", "Created", "Started")
-# The first is in the pod's status for as long as it is true. The others stop no pod.
+# FailedScheduling is in the pod's status for as long as it is true. The other Warnings stop no pod.
 _NO_OBSTACLE = (
     "FailedScheduling",
     "DNSConfigForming",
     "MissingClusterDNS",
     "FailedToRetrieveImagePullSecret",
 )
-# These only repeat an earlier Event, and the first is rewritten at every repetition.
+# Events with these messages only repeat an earlier one, and the first is rewritten every time.
+# They share their reasons with useful Events, so only the kubelet's text tells them apart.
 _ECHOES = ("(combined from similar events)", "Error: ErrImagePull", "Error: ImagePullBackOff")
 _SANDBOX_ID = re.compile(r' ?"[0-9a-f]{64}"')
 
@@ -31,7 +32,7 @@ def prefix_of_event(event: PodEvent) -> str:
 
 
 def started(events: Sequence[PodEvent], container: str) -> bool:
-    """Whether the kubelet has announced the start of this container."""
+    """Return whether the kubelet has announced the start of this container."""
     path = f"spec.containers{{{container}}}"
     return any(e.reason == "Started" and e.involved_object.field_path == path for e in events)
 

@@ -1,4 +1,4 @@
-"""The Job that runs a power pod, and what its state tells us."""
+"""Builds the Job that runs a power pod, and reads from its state how far the run got."""
 
 import hashlib
 import json
@@ -28,7 +28,7 @@ _POD_SECURITY_FIELDS = ("fsGroup", "supplementalGroups")
 
 
 def pod_spec_of(slot: Slot, direction: str) -> PowerPodSpec:
-    """The slot's own pod or, where a driver stands in for it, the defaults."""
+    """Return the slot's own pod spec for this direction, or the defaults if it uses a driver."""
     return power_drivers.own_pod(slot.spec, direction) or PowerPodSpec(image=keys.APP)
 
 
@@ -37,7 +37,7 @@ def _shorten(name: str, length: int) -> str:
 
 
 def new_run(claim: Claim, direction: Direction) -> PowerRun:
-    """The claim's next run. Its Job's name repeats for this run, and for no other."""
+    """Return the claim's next run. The same attempt always gets the same, unique, Job name."""
     attempt = last.attempt + 1 if (last := claim.run(direction)) else 1
     digest = hashlib.sha256(f"{claim.metadata.uid}/{attempt}".encode()).hexdigest()[:8]
     return PowerRun(job=f"{_shorten(claim.name, 44)}-{direction}-{digest}", attempt=attempt)
@@ -52,6 +52,7 @@ def _volume(volume: Volume) -> Json:
 
 
 def _pod(spec: PowerPodSpec, target: str) -> Json:
+    """Return the Kubernetes pod spec for a power pod, which may not run on the node `target`."""
     given = spec.dump()
     security = given.get("securityContext", {})
     container = {
@@ -65,7 +66,7 @@ def _pod(spec: PowerPodSpec, target: str) -> Json:
     }
     elsewhere = {
         "matchFields": [{"key": "metadata.name", "operator": "NotIn", "values": [target]}],
-        # A pod that tolerates everything would find an empty sleeper most inviting.
+        # The scheduler would put a pod that tolerates every taint on an empty, sleeping node.
         "matchExpressions": [{"key": keys.ASLEEP, "operator": "DoesNotExist"}],
     }
     pod = {
@@ -103,7 +104,7 @@ def manifest(
     limit: timedelta,
     spec: PowerPodSpec | None = None,
 ) -> Json:
-    """`spec` is a driver's pod, in place of the slot's own."""
+    """Return the Job for one run. `spec` is a driver's pod, to use in place of the slot's own."""
     labels = {
         keys.JOB_APP: keys.APP,
         keys.GROUP: slot.group,
@@ -114,7 +115,7 @@ def manifest(
     return {
         "apiVersion": Job.resource.api_version,
         "kind": Job.resource.kind,
-        # The slot owns it, so that its log outlives the claim.
+        # The slot owns the Job, so that the pod's log outlives the claim.
         "metadata": {"name": name, "labels": labels, "ownerReferences": [slot.as_owner().dump()]},
         "spec": {
             # The command may toggle a button, so a second run could undo the first.
@@ -134,10 +135,12 @@ def pods_of(job: Job, pods: Sequence[Pod]) -> list[Pod]:
 
 
 def _container(pod: Pod, state: str) -> ContainerState | None:
+    """Return the details of the pod's container if it is in this state, or else None."""
     return next((c.state[state] for c in pod.status.container_statuses if state in c.state), None)
 
 
 def _with_report(run: PowerRun, termination_message: str) -> PowerRun:
+    """Return the run with its driver's report, and with whether the machine was found on."""
     run = run.but(report=power_drivers.read_report(termination_message))
     if run.outcome is Outcome.ALREADY_ON:
         return run if run.repeats else run.but(found_on=True)
@@ -145,7 +148,7 @@ def _with_report(run: PowerRun, termination_message: str) -> PowerRun:
 
 
 def _has_run(pod: Pod) -> bool:
-    """Whether the container runs, or the kubelet remembers one that it has since lost."""
+    """Return whether the container runs, or the kubelet remembers one that it has since lost."""
     statuses = pod.status.container_statuses
     return any("running" in c.state or c.last_state or c.restart_count for c in statuses)
 
@@ -166,7 +169,13 @@ def _ended_unstarted(run: PowerRun, pod: Pod, events: Sequence[PodEvent]) -> tup
 
 
 def _cause(reason: str, message: str) -> str:
+    """Return a Kubernetes reason and message as `Reason: text`, the form of a stored obstacle."""
     return ": ".join(filter(None, (reason, message)))
+
+
+def reason_of_cause(cause: str) -> str:
+    """Return the Kubernetes reason from a stored `Reason: text`. Nothing else parses that form."""
+    return cause.partition(": ")[0]
 
 
 def observe(
@@ -192,7 +201,7 @@ def observe(
     # The pod's own cache may lag behind the Job's, and only the pod has the exit code.
     lagging = not (pod.finished if pod else verdict or job is None)
     if ended and run.driver and not lagging:
-        # Only our own drivers' last words are read: anyone else's may hold a password.
+        # Only a driver's termination message is read. A user's own pod may put a password there.
         run = _with_report(run, ended.message)
     complete = verdict and verdict.type == "Complete" and not (run.driver and lagging)
     if complete or (pod and pod.status.phase == "Succeeded"):
@@ -200,7 +209,7 @@ def observe(
     if lagging:
         return run.but(state=RunState.RUNNING if ran else RunState.WAITING)
 
-    # A second run takes proof that there was no first: we may have been away while it ran.
+    # NeverStarted allows a retry, so it needs proof: the pod may have run while we were down.
     if pod:
         unstarted, cause = _ended_unstarted(run, pod, events)
     else:
@@ -214,7 +223,7 @@ def observe(
 
 
 def may_have_run(run: PowerRun | None) -> bool:
-    """Whether this run, or one that it repeats, may have reached the machine."""
+    """Return whether this run, or one that it repeats, may have reached the machine."""
     if run is None or run.driver is Driver.MANUAL:
         return False
     return bool(run.repeats) or run.state not in _UNSTARTED
@@ -223,15 +232,15 @@ def may_have_run(run: PowerRun | None) -> bool:
 def pending_cause(
     pod: Pod, events: Sequence[PodEvent] = (), before: str | None = None
 ) -> str | None:
-    """Return what keeps a pod from starting, where that is more than the usual moment.
+    """Return what keeps a pod from starting, or None if it is starting normally.
 
-    `before` is the last answer, which stands where the kubelet now says less about the same.
+    `before` is the last answer. It stands if the kubelet now says less about the same problem.
     """
     if unscheduled := next(iter(pod.status.conditions), None):
         return f"{unscheduled.reason}: {unscheduled.message}"
     waiting = _container(pod, "waiting")
     reason = waiting.reason if waiting else None
-    if before and reason == "ImagePullBackOff" and before.startswith("ErrImagePull"):
+    if before and reason == "ImagePullBackOff" and reason_of_cause(before) == "ErrImagePull":
         return before
     if waiting and reason != "ContainerCreating":
         return _cause(waiting.reason, waiting.message)
@@ -248,8 +257,9 @@ def termination_message(pod: Pod) -> str | None:
 
 
 def creation_fault(message: str) -> str:
-    """The Job controller's complaint, with what to do about it."""
+    """Return the Job controller's message about a pod that it cannot create, with a remedy."""
     remedy = "change the slot's pod spec, or whatever refuses it"
+    # The Event's reason is FailedCreate for every cause, so only Kubernetes' text tells them apart.
     if "violates PodSecurity" in message:
         remedy = (
             "give the pod a securityContext that passes, "
@@ -261,10 +271,13 @@ def creation_fault(message: str) -> str:
 
 
 def redact(text: str, spec: PowerPodSpec) -> str:
-    """Whoever refuses a pod may quote it, and its arguments must not reach a status or an Event."""
+    """Return `text` with the pod's command, arguments and environment values masked.
+
+    Whatever refuses a pod may quote it, and its secrets must not reach a status or an Event.
+    """
     words = [*(spec.command or ()), *(spec.args or ()), *(v.value or "" for v in spec.env or ())]
     if spec.command and " " not in spec.command[0]:
-        del words[0]  # a program's name is no secret, and often the clue
+        del words[0]  # A program's name is no secret, and often explains the failure.
     forms = {form for word in words for form in (word, json.dumps(word)[1:-1]) if len(form) > 3}
     for form in sorted(forms, key=len, reverse=True):
         text = re.sub(rf"(?<![\w-]){re.escape(form)}(?![\w-])", "***", text)
@@ -272,17 +285,17 @@ def redact(text: str, spec: PowerPodSpec) -> str:
 
 
 def outcome(run: PowerRun) -> str:
-    """How far a run got, to follow the words "the startup pod"."""
+    """Return how far a run got, worded to follow "the startup pod" or "the shutdown pod"."""
     if run.exit_code is not None:
         return f"of Job {run.job} exited {run.exit_code}"
     if run.state in _UNSTARTED:
         return f"of Job {run.job} never started: {run.obstacle or ''}".removesuffix(": ")
-    told = {RunState.RUNNING: "still runs", RunState.VANISHED: "was deleted with its Job"}
-    return f"of Job {run.job} {told.get(run.state, 'was stopped before it ended')}"
+    phrases = {RunState.RUNNING: "still runs", RunState.VANISHED: "was deleted with its Job"}
+    return f"of Job {run.job} {phrases.get(run.state, 'was stopped before it ended')}"
 
 
 def describe_run(direction: Direction, run: PowerRun) -> str:
-    """How far a run got, as a clause."""
+    """Return a clause that says how far a run got, for use in a message."""
     if run.driver is Driver.MANUAL:
         return (
             f"a person was asked to switch it {'on' if direction is Direction.STARTUP else 'off'}"

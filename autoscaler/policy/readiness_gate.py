@@ -15,9 +15,10 @@ from autoscaler.policy.slot_view import SlotView
 def blocker(
     view: SlotView, node: Node, since: datetime | None = None, stale: StatusReason | None = None
 ) -> StatusReason | None:
-    """Return the first check that fails.
+    """Return the first check of the readiness gate that fails, or None if all pass.
 
-    ResourceSlices from before `since` do not count. `stale` says why no device is believed yet.
+    ResourceSlices from before `since` do not count. `stale` says why the node's device counts
+    cannot be trusted yet.
     """
     return next(_failures(view, node, since, stale), None)
 
@@ -29,9 +30,9 @@ def _failures(
         yield StatusReason(Reason.DECLARED_NODE_LABELS_UNWRITTEN, f"waiting to write {unwritten}")
 
     if not node.ready:
-        said = node.ready_condition.message if node.ready_condition else ""
+        detail = node.ready_condition.message if node.ready_condition else ""
         yield StatusReason(
-            Reason.NODE_NOT_READY, f"waiting for node {node.name} to be Ready: {said}"
+            Reason.NODE_NOT_READY, f"waiting for node {node.name} to be Ready: {detail}"
         )
 
     awaited = (*view.settings.node_readiness_taints, keys.NOT_READY, keys.UNREACHABLE)
@@ -51,9 +52,9 @@ def _failures(
         )
 
     slices = [
-        found
-        for found in view.slices or ()
-        if since is None or (found.metadata.creation_timestamp or since) >= since
+        resource_slice
+        for resource_slice in view.slices or ()
+        if since is None or (resource_slice.metadata.creation_timestamp or since) >= since
     ]
     if pools := memory.awaited(view.slot, slices):
         advice = "if the devices are gone for good, give their driver 0 in spec.expectedDevices"

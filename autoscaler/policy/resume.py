@@ -1,4 +1,4 @@
-"""Whether a node's devices can be believed after a resume from suspend.
+"""Decides when a node's device counts can be trusted after a resume from suspend.
 
 A kubelet that boots reports no devices until their plugins have registered. One that resumes
 reports what it had, though it is about to kill the plugins whose pods went while it slept.
@@ -19,6 +19,7 @@ NEXT_REPORT = timedelta(seconds=12)
 
 
 def _kinds_in_use(slot: Slot, known: Inventory | None) -> PluginKind:
+    """Return which kinds of plugin the machine's known devices depend on."""
     kinds = PluginKind.NONE
     capacity = {**(known.allocatable if known else {}), **slot.spec.node_capacity}
     if any(inventory.is_extended(name) and amount(count) > 0 for name, count in capacity.items()):
@@ -28,11 +29,11 @@ def _kinds_in_use(slot: Slot, known: Inventory | None) -> PluginKind:
     return kinds
 
 
-def _name(pod: Pod) -> str:
+def _plugin_name(pod: Pod) -> str:
     return f"{pod.metadata.namespace}/{pod.daemon_set or pod.name}"
 
 
-def _pods(view: SlotView, kinds: PluginKind) -> list[Pod]:
+def _plugin_pods(view: SlotView, kinds: PluginKind) -> list[Pod]:
     return [pod for pod in view.plugin_pods or () if pod.plugin_kind & kinds]
 
 
@@ -43,29 +44,32 @@ def with_plugins(view: SlotView, learned: Inventory | None) -> Inventory | None:
     names = view.slot.inventory.device_plugins if view.slot.inventory else None
     if view.plugin_pods is not None and view.node and inventory.shows_itself(view.node):
         kinds = _kinds_in_use(view.slot, learned)
-        names = tuple(sorted(set(map(_name, _pods(view, kinds))))) if kinds else None
+        names = tuple(sorted(set(map(_plugin_name, _plugin_pods(view, kinds))))) if kinds else None
     return learned.but(device_plugins=names)
 
 
 def awaits_plugins(view: SlotView, node: Node) -> bool:
-    """Whether the node has resumed, and has devices that depend on a plugin or may do so."""
+    """Return whether the node has resumed, and has devices that may depend on a plugin."""
     known = view.slot.inventory
     kinds = _kinds_in_use(view.slot, known)
     if not (kinds and node_marks.is_parked_boot(node)):
         return False
-    return known is None or known.device_plugins != () or bool(_pods(view, kinds))
+    return known is None or known.device_plugins != () or bool(_plugin_pods(view, kinds))
 
 
 def has_dra_driver(view: SlotView) -> bool:
-    """Whether a pod on the node may be the one that publishes its ResourceSlices."""
-    return bool(_pods(view, PluginKind.DRA))
+    """Return whether a pod on the node may be the one that publishes its ResourceSlices."""
+    return bool(_plugin_pods(view, PluginKind.DRA))
 
 
 def _unready_plugins(view: SlotView) -> list[str]:
+    """Return the plugins, seen now or remembered from before the sleep, that have no Ready pod."""
     known = view.slot.inventory
-    pods = _pods(view, _kinds_in_use(view.slot, known))
-    expected = {*map(_name, pods), *((known and known.device_plugins) or ())}
-    return sorted(expected - {_name(pod) for pod in pods if pod.status.ready and not pod.deleting})
+    pods = _plugin_pods(view, _kinds_in_use(view.slot, known))
+    expected = {*map(_plugin_name, pods), *((known and known.device_plugins) or ())}
+    return sorted(
+        expected - {_plugin_name(pod) for pod in pods if pod.status.ready and not pod.deleting}
+    )
 
 
 def plugins_ready_at(
@@ -82,7 +86,7 @@ def plugins_ready_at(
 def blocker(
     view: SlotView, node: Node, ready_at: datetime | None, now: datetime
 ) -> StatusReason | None:
-    """Return why the node's devices are not believed yet, or None if they are."""
+    """Return why the node's device counts cannot be trusted yet, or None if they can."""
     if not awaits_plugins(view, node):
         return None
     if unready := _unready_plugins(view):

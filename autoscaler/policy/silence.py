@@ -1,4 +1,4 @@
-"""Whether cluster-autoscaler has stopped calling, and what a Group then says."""
+"""Decides whether cluster-autoscaler has stopped calling, and what a Group then says."""
 
 from datetime import timedelta
 
@@ -11,19 +11,22 @@ from autoscaler.policy.conditions import StatusReason, read_condition
 def is_silent(
     since_call: timedelta | None, listening_for: timedelta, grace: timedelta
 ) -> bool | None:
-    """Whether no call came within `grace`. None if we have not listened for long enough to say."""
+    """Return whether no call came within `grace`, or None if we have not listened that long."""
     if since_call is not None and since_call < grace:
         return False
     return True if listening_for >= grace else None
 
 
 def reported(group: Group | None) -> StatusReason | None:
-    """The Group's condition AutoscalerSilent, if it has it."""
+    """Return the Group's AutoscalerSilent condition, or None if it has none."""
     return read_condition(group.status if group else None, ConditionType.AUTOSCALER_SILENT)
 
 
 def condition(group: Group, silent: bool | None, grace: timedelta) -> StatusReason | None:
-    """The condition that the Group should have. While `silent` is None, it stays as it is."""
+    """Return the AutoscalerSilent condition that the Group should have, or None.
+
+    While `silent` is None, the condition stays as it is.
+    """
     if silent is None:
         return reported(group)
     message = (

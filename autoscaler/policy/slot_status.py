@@ -1,4 +1,4 @@
-"""The status of a slot, from what is and from the status before."""
+"""Derives a slot's status from its view and from its previous status."""
 
 from datetime import datetime, timedelta
 
@@ -35,7 +35,10 @@ def _summary(claim: Claim) -> LastClaim:
 
 
 def _history(view: SlotView, before: SlotStatus, now: datetime) -> SlotStatus:
-    """The counters and times. A claim keeps its lock until its end has been counted here."""
+    """Return the status with its counters, times and last claim brought up to date.
+
+    A claim keeps our finalizer until its end has been counted here.
+    """
     last = before.last_claim
     claim = view.acting_claim or next(
         (c for c in view.claims if last and c.name == last.name), None
@@ -58,10 +61,10 @@ def _history(view: SlotView, before: SlotStatus, now: datetime) -> SlotStatus:
     elif ending in (Reason.POWERED_OFF, Reason.BOOTED_AGAIN):
         status = status.but(refused_shutdowns=0, last_shutdown_time=now)
 
-    aside = status.set_aside
-    if view.up or (aside and aside.generation != view.slot.metadata.generation):
+    set_aside = status.set_aside
+    if view.up or (set_aside and set_aside.generation != view.slot.metadata.generation):
         status = status.but(failed_boots=0, set_aside=None)
-    elif aside and aside.until <= now:
+    elif set_aside and set_aside.until <= now:
         status = status.but(set_aside=None)
 
     on = view.reporting or bool(claim and claim.state.returned_at and not claim.final)
@@ -86,48 +89,60 @@ def _phase(view: SlotView) -> SlotPhase:
 
 
 def _set_aside(status: SlotStatus) -> StatusReason | None:
+    """Return the SetAside condition, or None if the slot is not set aside.
+
+    If a later claim has replaced the failed one as the last claim, the condition stays as it was.
+    """
     if not status.set_aside:
         return None
     last = status.last_claim
-    told = read_condition(status, ConditionType.SET_ASIDE)
     if last and last.reason in BOOT_FAILURES:
         return StatusReason(
             last.reason or "",
-            f"not woken automatically until {format_time(status.set_aside.until)}, "
-            f"a change of spec or a boot by hand: {last.message}",
+            f"not woken automatically until {format_time(status.set_aside.until)}, unless you "
+            f"change the slot's spec or boot the machine by hand: {last.message}",
         )
-    return told
+    return read_condition(status, ConditionType.SET_ASIDE)
 
 
 def _readiness(view: SlotView, status: SlotStatus) -> tuple[Health, Truth, StatusReason]:
+    """Return the slot's health, and the status and reason of its Ready condition."""
     claim, last = view.acting_claim, status.last_claim
     if claim and not (claim.final and status.phase is SlotPhase.OFF):
-        why = StatusReason(claim.state.reason or Reason.PENDING, claim.message)
+        status_reason = StatusReason(claim.state.reason or Reason.PENDING, claim.message)
         if claim.live and claim.phase is ClaimPhase.READY:
-            well = why.reason == Reason.IN_SERVICE
-            return (Health.HEALTHY, "True", why) if well else (Health.UNHEALTHY, "False", why)
-        return Health.UNKNOWN, "Unknown", why
+            in_service = status_reason.reason == Reason.IN_SERVICE
+            return (
+                (Health.HEALTHY, "True", status_reason)
+                if in_service
+                else (Health.UNHEALTHY, "False", status_reason)
+            )
+        return Health.UNKNOWN, "Unknown", status_reason
     if status.phase is not SlotPhase.OFF:
-        told = "no claim wants the machine, and it is not yet clear whether it goes off or stays on"
-        return Health.UNKNOWN, "Unknown", StatusReason(Reason.WAITING_FOR_POWER_OFF, told)
-    if aside := _set_aside(status):
-        return Health.UNHEALTHY, "False", aside
+        text = "no claim wants the machine, and it is not yet clear whether it goes off or stays on"
+        return Health.UNKNOWN, "Unknown", StatusReason(Reason.WAITING_FOR_POWER_OFF, text)
+    if set_aside := _set_aside(status):
+        return Health.UNHEALTHY, "False", set_aside
     if last and last.reason == Reason.MACHINE_GONE:
         return Health.LOST, "False", StatusReason(Reason.MACHINE_GONE, last.message or "")
-    seen = "is parked" if view.node else "is not registered"
-    return Health.OFFLINE, "True", StatusReason(Reason.ASLEEP, f"node {view.slot.node_name} {seen}")
+    node_state = "is parked" if view.node else "is not registered"
+    return (
+        Health.OFFLINE,
+        "True",
+        StatusReason(Reason.ASLEEP, f"node {view.slot.node_name} {node_state}"),
+    )
 
 
 def _gpu_fault(slot: Slot) -> StatusReason | None:
     health = slot.gpu_health
     if not health.faults:
         return None
-    told = " ".join(f"{fault.check}: {fault.message}" for fault in health.faults)[:1024]
+    faults = " ".join(f"{fault.check}: {fault.message}" for fault in health.faults)[:1024]
     return StatusReason(
         Reason.GPU_FAULT,
-        f"{told} node {slot.node_name} takes no new pods and is not woken automatically, until "
-        f"the monitor finds it well or this slot's annotation {keys.CLEAR_GPU_FAULTS} gets a new "
-        "value" + (f"; {health.note}" if health.note else ""),
+        f"{faults} node {slot.node_name} takes no new pods and is not woken automatically, until "
+        f"the GPU monitor finds it healthy or this slot's annotation {keys.CLEAR_GPU_FAULTS} gets "
+        "a new value" + (f"; {health.note}" if health.note else ""),
     )
 
 
@@ -142,11 +157,15 @@ def _missing_group(view: SlotView) -> StatusReason | None:
 
 
 def _capacity_mismatch(view: SlotView, before: SlotStatus) -> StatusReason | None:
+    """Return how the Node differs from `spec.nodeCapacity`, or None if it does not.
+
+    While the Node does not show its real capacity, the last answer stands until the spec changes.
+    """
     if view.node and inventory.shows_itself(view.node):
-        found = "; ".join(inventory.mismatches(view.slot, view.node))
+        mismatches = "; ".join(inventory.mismatches(view.slot, view.node))
         return (
-            StatusReason(Reason.NODE_CAPACITY_MISMATCH, f"spec.nodeCapacity: {found}")
-            if found
+            StatusReason(Reason.NODE_CAPACITY_MISMATCH, f"spec.nodeCapacity: {mismatches}")
+            if mismatches
             else None
         )
     same_spec = before.observed_generation == view.slot.metadata.generation
@@ -159,18 +178,22 @@ def slot_status(
     unwritten: StatusReason | None = None,
     fault: StatusReason | None = None,
 ) -> SlotStatus:
-    """`unwritten` says why the declared keys are not on the Node, `fault` why the pass stopped."""
+    """Return the status that the slot should have.
+
+    `unwritten` says why the declared keys are not on the Node, and `fault` why the reconcile
+    stopped.
+    """
     slot = view.slot
     before = slot.status or _BLANK
     status = _history(view, before, now).but(phase=_phase(view))
-    health, truth, why = _readiness(view, status)
+    health, truth, status_reason = _readiness(view, status)
     asleep = health is Health.OFFLINE
-    if (sick := _gpu_fault(slot)) and health is not Health.LOST:
+    if (gpu_fault := _gpu_fault(slot)) and health is not Health.LOST:
         health = Health.UNHEALTHY
-    if truth == "True" and (flaw := sick or _missing_group(view)):
-        truth, why = "False", flaw
+    if truth == "True" and (problem := gpu_fault or _missing_group(view)):
+        truth, status_reason = "False", problem
     if fault:
-        truth, why = "False", fault
+        truth, status_reason = "False", fault
     cordon = StatusReason(
         Reason.CORDONED_BY_OTHERS,
         f"someone else cordoned node {slot.node_name}: "
@@ -184,7 +207,7 @@ def slot_status(
         ConditionType.CORDONED: cordon if view.foreign_cordon else None,
         ConditionType.DECLARED_KEYS_UNWRITTEN: unwritten,
         ConditionType.CAPACITY_MISMATCH: _capacity_mismatch(view, before),
-        ConditionType.GPU_UNHEALTHY: sick,
+        ConditionType.GPU_UNHEALTHY: gpu_fault,
         ConditionType.DEVICES_MISSING: memory.shortfall(view, learned),
     }
     same_phase = status.phase is before.phase and before.last_transition_time
@@ -194,26 +217,27 @@ def slot_status(
         inventory=learned,
         savings=savings.account(before.savings, slot.spec.pricing, asleep, now),
         observed_generation=slot.metadata.generation,
-        conditions=conditions(slot, before, now, (truth, why), abnormal),
+        conditions=conditions(slot, before, now, (truth, status_reason), abnormal),
     )
 
 
 def duplicate_status(slot: Slot, first: Slot, now: datetime) -> SlotStatus:
-    why = StatusReason(
+    """Return the status of a slot whose Node belongs to the slot `first` already."""
+    status_reason = StatusReason(
         Reason.DUPLICATE_NODE_NAME,
         f"slot {first.name} already has the kubernetesNodeName {slot.node_name}, "
         "so this slot does nothing: delete one of the two",
     )
     return _BLANK.but(
         observed_generation=slot.metadata.generation,
-        conditions=conditions(slot, slot.status, now, ("False", why)),
+        conditions=conditions(slot, slot.status, now, ("False", status_reason)),
     )
 
 
 def off_on_purpose(slot: Slot) -> bool:
-    """Whether an alert about the slot's unready Node would be a false one."""
+    """Return whether an alert about the slot's unready Node would be a false one."""
     if slot.status is None or slot.status.last_transition_time is None:
-        return False  # not seen yet, or a duplicate
+        return False  # The slot has not been reconciled yet, or is a duplicate.
     if slot.gpu_health.faults and (ready := slot.status.condition(ConditionType.READY)):
         asleep = ready.reason == Reason.GPU_FAULT and slot.status.phase is SlotPhase.OFF
         return asleep or ready.status == "Unknown"

@@ -236,13 +236,13 @@ async def test_a_disagreement_is_logged_when_it_appears_or_changes_and_is_on_the
         return [line for line in lines if "the slots of a group disagree" in line]
 
     (line,) = await logged_after("hel1")
-    told = f'labels [{keys.ZONE}: "fsn1" on storage-01; "hel1" on storage-02]'
+    disagreement = f'labels [{keys.ZONE}: "fsn1" on storage-01; "hel1" on storage-02]'
     assert " INFO grpc-server NodeGroupTemplateNodeInfo: the slots of a group disagree" in line
     assert json.loads(line[line.index("{") :]) == {
         "nodeGroup": "storage-nodes",
-        "disagreements": told,
+        "disagreements": disagreement,
     }
     group = await lab.sees(Group, "storage-nodes", lambda g: g.status.condition("SlotsDisagree"))
-    assert told in group.status.condition("SlotsDisagree").message
+    assert disagreement in group.status.condition("SlotsDisagree").message
 
     assert [len(await logged_after(zone)) for zone in ("nbg1", "fsn1", "nbg1")] == [2, 2, 3]

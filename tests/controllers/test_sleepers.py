@@ -43,9 +43,9 @@ async def test_rollouts_finish_and_a_daemon_set_that_cannot_is_named_with_the_re
     await lab.wake("w1")
 
     async def running_there():
-        found = await lab.all(Pod)
+        pods = await lab.all(Pod)
         return {
-            p.daemon_set for p in found if (p.spec.node_name, p.status.phase) == ("w1", "Running")
+            p.daemon_set for p in pods if (p.spec.node_name, p.status.phase) == ("w1", "Running")
         }
 
     await lab.equals(running_there, {"ordinary", "bold", "everywhere"})
@@ -68,8 +68,8 @@ async def test_pods_still_fail_over_from_a_crash_while_most_nodes_sleep(lab):
     )
 
     async def hosts():
-        found = await lab.all(Pod)
-        return [p.spec.node_name for p in found if p.status.phase == "Running" and not p.deleting]
+        pods = await lab.all(Pod)
+        return [p.spec.node_name for p in pods if p.status.phase == "Running" and not p.deleting]
 
     await lab.equals(hosts, ["crashing"])
     await lab.add("spare", "running")

@@ -63,7 +63,7 @@ def test_a_node_with_workloads_left_is_parked_but_not_asleep():
 
 
 def test_only_the_boot_that_was_told_to_stop_is_disbelieved():
-    told = node_marks.expect_stop(builders.node(), NOW)
-    assert node_marks.expect_stop(told, after(5)) == told
-    assert not builders.view(node=told).up
-    assert builders.view(node=builders.node(annotations=told.annotations, boot="two")).up
+    stopping = node_marks.expect_stop(builders.node(), NOW)
+    assert node_marks.expect_stop(stopping, after(5)) == stopping
+    assert not builders.view(node=stopping).up
+    assert builders.view(node=builders.node(annotations=stopping.annotations, boot="two")).up

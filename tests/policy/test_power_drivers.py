@@ -11,7 +11,13 @@ from autoscaler.api.config import Config
 from autoscaler.api.group import GroupSpec
 from autoscaler.api.power import Driver, Outcome
 from autoscaler.policy import power_drivers
-from autoscaler.policy.power_off import NotBefore, Verdict, calls_for_cut, evaluate_shutdown
+from autoscaler.policy.power_off import (
+    NotBefore,
+    Verdict,
+    calls_for_cut,
+    describe_success,
+    evaluate_shutdown,
+)
 from tests import builders
 from tests.builders import NOW, after
 from webhooks import rules
@@ -148,3 +154,24 @@ def test_admission_names_what_is_missing_or_idle(power, path, warning):
     (finding,) = rules.alone(manifest)
     assert (".".join(finding.path), finding.warning) == (path, warning)
     assert "s3cret" not in repr(finding)
+
+
+@pytest.mark.parametrize(
+    ("driver", "report", "message"),
+    [
+        (
+            "ipmi",
+            {"outcome": "Off", "message": "the machine is off"},
+            "the ipmi driver of Job j says: the machine is off",
+        ),
+        (
+            "ssh",
+            {"outcome": "Sent", "message": "it was sent"},
+            "the ssh driver of Job j says: it was sent; "
+            "the kubelet is silent, so the machine counts as off",
+        ),
+        (None, None, "the shutdown pod of Job j exited 0, and the machine is off"),
+    ],
+)
+def test_a_shutdown_that_worked_says_once_that_the_machine_is_off(driver, report, message):
+    assert describe_success(run(driver, report=report)) == message

@@ -1,1 +1,1 @@
-"""The life of a claim. `lifecycle` picks the stage, and each stage has a module."""
+"""The life of a claim. `lifecycle` maps each stage to the module that handles it."""

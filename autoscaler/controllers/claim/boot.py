@@ -1,4 +1,4 @@
-"""A booting claim: run the startup pod, and wait for the kubelet."""
+"""The booting stage: run the startup pod, and wait for the kubelet."""
 
 from datetime import datetime
 
@@ -15,6 +15,7 @@ from autoscaler.policy.conditions import StatusReason
 
 
 async def run(ctx: SlotContext, claim: Claim) -> None:
+    """Follow the startup pod until the kubelet reports, the pod fails or the deadline passes."""
     deadline = claims.boot_deadline(ctx.view, claim, ctx.now)
     overdue_at = max(deadline, ctx.cluster.kubelets_due)
     ctx.requeue_at(overdue_at)
@@ -22,8 +23,11 @@ async def run(ctx: SlotContext, claim: Claim) -> None:
         await ctx.reread_node()
     if ctx.view.up:
         await node.sync_node(ctx)
-        why = StatusReason(Reason.NODE_NOT_READY, f"node {ctx.node_name} has entered the gate")
-        await ctx.report(claim, why, returned_at=ctx.now)
+        status_reason = StatusReason(
+            Reason.NODE_NOT_READY,
+            f"node {ctx.node_name} is back, and its readiness is being checked",
+        )
+        await ctx.report(claim, status_reason, returned_at=ctx.now)
         ctx.emit_event(events.kubelet_returned(ctx.node_name), claim)
         return
     if overdue:
@@ -31,26 +35,32 @@ async def run(ctx: SlotContext, claim: Claim) -> None:
         return
 
     await node.park(ctx)
-    # A script may well wait for the node to be Ready, so it gets the gate's time too.
+    # A startup script may wait for the node to be Ready, so it gets the readiness gate's time too.
     limit = max(deadline, ctx.now) - ctx.now + ctx.view.settings.readiness_gate_timeout
     claim, ended = await power_jobs.follow(ctx, claim, Direction.STARTUP, limit)
     if ended is None:
         return
     if ended.driver is Driver.MANUAL and ended.state is RunState.SUCCEEDED:
-        await ctx.report(claim, power_jobs.button(ctx, Direction.STARTUP))
+        await ctx.report(claim, power_jobs.button_request(ctx, Direction.STARTUP))
     elif ended.repeats or ended.state in (RunState.SUCCEEDED, RunState.VANISHED):
-        await _wait(ctx, claim, ended, deadline)
+        await _wait_for_kubelet(ctx, claim, ended, deadline)
     elif ended.state is RunState.NEVER_STARTED and ended.attempt < job_policy.MOST_ATTEMPTS:
         await power_jobs.request(ctx, claim, Direction.STARTUP)
     else:
         await boot_failure.startup_failed(ctx, claim, ended)
 
 
-async def _wait(ctx: SlotContext, claim: Claim, ended: PowerRun, deadline: datetime) -> None:
-    """A packet gets lost, and so does a power-on that finds the machine still going down."""
+async def _wait_for_kubelet(
+    ctx: SlotContext, claim: Claim, ended: PowerRun, deadline: datetime
+) -> None:
+    """Report the wait for the kubelet, and repeat the power-on if the driver calls for that.
+
+    A Wake-on-LAN packet can get lost, and so can a power-on that reaches the machine while it is
+    still shutting down.
+    """
     spec = ctx.view.slot.spec
-    unchanged = ended.driver == power_drivers.chosen(spec, Direction.STARTUP)
-    pause = power_drivers.repeat_after(spec, ended) if unchanged else None
+    same_driver = ended.driver == power_drivers.chosen(spec, Direction.STARTUP)
+    pause = power_drivers.repeat_after(spec, ended) if same_driver else None
     if pause:
         repeat_at = (ended.ended_at or ctx.now) + pause
         if ctx.deadline_passed(repeat_at):

@@ -1,4 +1,4 @@
-"""A boot that fails."""
+"""A boot that fails: its startup pod fails, or its kubelet misses the deadline."""
 
 from contextlib import suppress
 from datetime import datetime
@@ -16,31 +16,39 @@ from autoscaler.policy.conditions import StatusReason
 
 
 async def startup_failed(ctx: SlotContext, claim: Claim, ended: PowerRun) -> None:
-    """Nothing is powered off, as the command may have got through."""
+    """Fail the claim, and move a request of cluster-autoscaler's to another slot.
+
+    The machine is not powered off, although the startup command may have reached it.
+    """
     replacement = await _move_request(ctx, claim) if claim.call == Call.INCREASE_SIZE else None
     moved = f"; claim {replacement} takes over" if replacement else ""
-    why = StatusReason(
+    status_reason = StatusReason(
         Reason.STARTUP_FAILED, job_policy.describe_run(Direction.STARTUP, ended) + moved
     )
-    await ctx.end(claim, ClaimPhase.FAILED, why, replaced_by=replacement)
+    await ctx.end(claim, ClaimPhase.FAILED, status_reason, replaced_by=replacement)
 
 
 async def _move_request(ctx: SlotContext, claim: Claim) -> str | None:
-    """Wake another slot first, so that cluster-autoscaler never sees its target dip."""
+    """Claim another free slot of the group. Return that claim's name, or None if there is none.
+
+    This happens before the failed claim ends, so that cluster-autoscaler never sees the group's
+    target size drop.
+    """
     cluster = ctx.cluster
-    mark = {keys.REPLACES: claim.metadata.uid or ""}
+    replaces = {keys.REPLACES: claim.metadata.uid or ""}
     for other in cluster.claims:
-        if mark.items() <= other.annotations.items():
+        if replaces.items() <= other.annotations.items():
             return other.name
     request = Request(call=Call.INCREASE_SIZE, delta=1)
     for view in cluster.node_group(ctx.view.slot.group).free:
         with suppress(ConflictError):
             if (fresh := cluster.view(view.slot)).free:
-                return (await cluster.claim(fresh, request, annotations=mark)).name
+                return (await cluster.claim(fresh, request, annotations=replaces)).name
     return None
 
 
 async def timed_out(ctx: SlotContext, claim: Claim, deadline: datetime) -> None:
+    """Fail the claim with BootTimeout. The finalizing stage then calls `power_down`."""
     startup = power_jobs.startup_now(ctx, claim)
     message = f"the kubelet of {ctx.node_name} was not back by {format_time(deadline)}"
     if startup:
@@ -51,7 +59,7 @@ async def timed_out(ctx: SlotContext, claim: Claim, deadline: datetime) -> None:
 
 
 async def power_down(ctx: SlotContext, claim: Claim) -> bool:
-    """Run the shutdown pod once after a missed deadline. Returns whether that is over."""
+    """Run the shutdown pod once after a missed deadline. Return whether nothing is left to do."""
     shutdown = claim.state.shutdown
     if shutdown is None or not power_jobs.has_job(ctx, shutdown):
         await ctx.reread_node()

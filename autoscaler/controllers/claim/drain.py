@@ -1,4 +1,8 @@
-"""Evict what is left on a node. cluster-autoscaler has drained already; a person has not."""
+"""Evict the pods that are left on a node before its shutdown.
+
+cluster-autoscaler drains a node before it asks for a shutdown, but a person who deletes a claim
+does not.
+"""
 
 from datetime import timedelta
 
@@ -12,16 +16,20 @@ _MOST_NAMES = 3
 
 
 async def run(ctx: SlotContext, force: bool = False) -> str | None:
-    """What the drain still waits for, if anything. With `force` nothing is evicted."""
+    """Evict the node's workload pods. Return what the drain still waits for, or None.
+
+    With `force` nothing is evicted, and only other machines' power pods are waited for.
+    """
     waits = []
     for pod in ctx.cluster.pods_by_node[ctx.node_name]:
-        if pod.is_workload and (wait := await _move(ctx, pod, force)):
+        if pod.is_workload and (wait := await _evict(ctx, pod, force)):
             waits.append(f"pod {pod.metadata.namespace}/{pod.name} {wait}")
     more = f"; and {len(waits) - _MOST_NAMES} more" if len(waits) > _MOST_NAMES else ""
     return "; ".join(sorted(waits)[:_MOST_NAMES]) + more or None
 
 
-async def _move(ctx: SlotContext, pod: Pod, force: bool) -> str | None:
+async def _evict(ctx: SlotContext, pod: Pod, force: bool) -> str | None:
+    """Evict the pod if we may. Return why it holds up the drain, or None if it does not."""
     if pod.deleting and not force:
         # A silent kubelet will never confirm that the pod has ended.
         return "is terminating" if ctx.view.reporting else None

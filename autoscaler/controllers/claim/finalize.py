@@ -1,4 +1,4 @@
-"""A final claim: do what its end calls for, and only then free the slot."""
+"""The finalizing stage: a claim has ended, and its slot is freed once the follow-up is done."""
 
 from dataclasses import replace
 
@@ -13,6 +13,7 @@ from autoscaler.policy import claims, node_marks
 
 
 async def run(ctx: SlotContext, claim: Claim) -> None:
+    """Do what the reason for the claim's end calls for, and then remove our finalizer."""
     await ctx.write_status()
     reason = claim.state.reason
     if reason == Reason.BOOT_TIMEOUT and not await boot_failure.power_down(ctx, claim):
@@ -24,24 +25,27 @@ async def run(ctx: SlotContext, claim: Claim) -> None:
         await ctx.edit_node(node_marks.forget_stop(ctx.view.node))
 
     if claim.rebooting:
-        await _start_again(ctx, claim)
+        await _continue_reboot(ctx, claim)
     elif reason == Reason.POWERED_OFF:
         await _delete_node(ctx, claim)
     elif reason == Reason.SHUTDOWN_REFUSED:
-        await _resume(ctx, claim)
+        await _return_to_service(ctx, claim)
     elif reason == Reason.MACHINE_GONE:
         await _wake_again(ctx, claim)
     await ctx.remove_finalizer(ctx.claim(claim.name))
 
 
-async def _start_again(ctx: SlotContext, claim: Claim) -> None:
-    """The heir is there before this claim lets go, so the target never dips."""
-    kept = {key: value for key, value in claim.annotations.items() if key == keys.CAUSE}
-    mark = {keys.REBOOT_OF: claim.rebooted_boot or ""}
+async def _continue_reboot(ctx: SlotContext, claim: Claim) -> None:
+    """Hand the second half of a reboot to a replacement claim, which starts the machine.
+
+    The replacement exists before this claim goes, so the group's target size never drops.
+    """
+    cause = {key: value for key, value in claim.annotations.items() if key == keys.CAUSE}
+    reboot_of = {keys.REBOOT_OF: claim.rebooted_boot or ""}
     if replacement := ctx.view.live_claim:
-        if not mark.items() <= replacement.annotations.items():  # someone made it meanwhile
+        if not reboot_of.items() <= replacement.annotations.items():  # someone made it meanwhile
             replacement = await ctx.add_finalizer(replacement)
-            wanted = replacement.with_metadata(annotations=replacement.annotations | mark)
+            wanted = replacement.with_metadata(annotations=replacement.annotations | reboot_of)
             await ctx.update_claim(
                 replacement, wanted.but(spec=replacement.spec.but(request=claim.spec.request))
             )
@@ -49,12 +53,13 @@ async def _start_again(ctx: SlotContext, claim: Claim) -> None:
         await ctx.new_claim(
             claim.call or Call.REBOOT,
             hold_until=claim.spec.hold_until,
-            annotations=kept | mark,
+            annotations=cause | reboot_of,
             by=claim.stop.by,
         )
 
 
 async def _delete_node(ctx: SlotContext, claim: Claim) -> None:
+    """Delete the Node of a powered-off machine, if the Group or a termination asks for that."""
     view, stop = ctx.view, claim.stop
     # Someone else's cordon would be lost with the Node.
     keep = view.settings.node_object is NodeObject.KEEP or view.foreign_cordon
@@ -66,22 +71,24 @@ async def _delete_node(ctx: SlotContext, claim: Claim) -> None:
         )
 
 
-async def _resume(ctx: SlotContext, claim: Claim) -> None:
+async def _return_to_service(ctx: SlotContext, claim: Claim) -> None:
+    """Claim a machine whose shutdown was refused, and keep it on for a while."""
     if ctx.view.live_claim is None:
         refusals = ctx.view.slot.status.refused_shutdowns if ctx.view.slot.status else 1
         until = ctx.now + claims.hold_after(refusals)
-        if claim.stop:  # nobody has taken back the hold that the claim had
+        if claim.stop:  # The claim was not deleted, so its holdUntil still stands.
             until = max(until, claim.spec.hold_until or until)
         await ctx.new_claim(
             Call.SHUTDOWN_REFUSED,
             hold_until=until,
             annotations={keys.CAUSE: claim.message},
         )
-    # The hold goes on before the cordon comes off, or cluster-autoscaler asks again at once.
+    # Disable scale-down before the cordon comes off, or cluster-autoscaler asks again at once.
     await node.sync_node(ctx)
 
 
 async def _wake_again(ctx: SlotContext, claim: Claim) -> None:
+    """Wake a lost machine with a new claim, if the old claim's `holdUntil` is still ahead."""
     until = claim.spec.hold_until
     wanted = until is not None and until > ctx.now and not claim.deleting
     if wanted and ctx.view.may_wake and ctx.view.live_claim is None:

@@ -1,4 +1,4 @@
-"""A pending claim: decide whether the machine needs its startup pod, and whether it may have it."""
+"""The launching stage: decide whether the machine needs its startup pod, and when that may run."""
 
 from autoscaler.api.claim import Call, Claim, ClaimPhase, Direction
 from autoscaler.api.reasons import Reason
@@ -8,22 +8,25 @@ from autoscaler.controllers.context import SlotContext
 from autoscaler.policy import claims
 from autoscaler.policy.conditions import StatusReason
 
-# These claims say "it is running", and never "switch it on".
+# Claims with these calls record that a machine is running. They never switch one on.
 _OBSERVATIONS = (Call.ADOPT, Call.SHUTDOWN_REFUSED)
 
 
 async def run(ctx: SlotContext, claim: Claim) -> None:
+    """Request the startup pod, skip it for a running machine, wait, or cancel the claim."""
     wait = await unclaimed.unfinished_shutdown(ctx)
     if not wait and ctx.view.up:
-        why = StatusReason(Reason.PENDING, "the machine is running already")
+        status_reason = StatusReason(Reason.PENDING, "the machine is running already")
         await ctx.report(
-            claim, why, phase=ClaimPhase.BOOTING, started_at=ctx.now, returned_at=ctx.now
+            claim, status_reason, phase=ClaimPhase.BOOTING, started_at=ctx.now, returned_at=ctx.now
         )
         return
 
     deadline = claims.boot_deadline(ctx.view, claim, ctx.now)
     ctx.requeue_at(deadline)
-    if cause := _moot(ctx, claim, waiting=wait is not None, overdue=ctx.deadline_passed(deadline)):
+    if cause := _cancellation_cause(
+        ctx, claim, waiting=wait is not None, overdue=ctx.deadline_passed(deadline)
+    ):
         await ctx.end(claim, ClaimPhase.COMPLETED, StatusReason(Reason.CANCELLED, cause))
     elif (
         wait := wait
@@ -39,7 +42,8 @@ async def run(ctx: SlotContext, claim: Claim) -> None:
         ctx.emit_event(events.claim_booting(claim, deadline), claim)
 
 
-def _moot(ctx: SlotContext, claim: Claim, waiting: bool, overdue: bool) -> str | None:
+def _cancellation_cause(ctx: SlotContext, claim: Claim, waiting: bool, overdue: bool) -> str | None:
+    """Return why the claim should no longer start the machine, or None if it still should."""
     if claim.call in _OBSERVATIONS and not waiting:
         return "the machine stopped before it could be taken into service"
     if claim.call in (Call.DECREASE_TARGET_SIZE, Call.DELETE_NODES) and not claim.rebooting:

@@ -100,18 +100,22 @@ async def _settle(ctx: SlotContext, name: str) -> None:
     """Make a claim that is not the acting one wait its turn, or end it and later delete it."""
     claim, live, leaving = ctx.claim(name), ctx.view.live_claim, ctx.view.leaving_claim
     if live and leaving and live.name == name:
-        why = StatusReason(
+        status_reason = StatusReason(
             Reason.SLOT_BUSY, f"waiting for claim {leaving.name} to be done with the machine"
         )
-        await ctx.report(await ctx.add_finalizer(claim), why)
+        await ctx.report(await ctx.add_finalizer(claim), status_reason)
         return
     if live and claim.live:
-        why = StatusReason(Reason.SUPERSEDED, f"the slot already has the live claim {live.name}")
+        status_reason = StatusReason(
+            Reason.SUPERSEDED, f"the slot already has the live claim {live.name}"
+        )
         # This also makes the slot its owner, so that it is deleted together with the slot.
-        await ctx.end(await ctx.add_finalizer(claim), ClaimPhase.FAILED, why)
+        await ctx.end(await ctx.add_finalizer(claim), ClaimPhase.FAILED, status_reason)
     elif (claim.has_finalizer or claim.stop) and not claim.final:
-        why = StatusReason(Reason.CANCELLED, "deleted before anything was done to the machine")
-        await ctx.end(claim, ClaimPhase.COMPLETED, why)
+        status_reason = StatusReason(
+            Reason.CANCELLED, "deleted before anything was done to the machine"
+        )
+        await ctx.end(claim, ClaimPhase.COMPLETED, status_reason)
 
     claim = ctx.claim(name)
     if claim.has_finalizer:

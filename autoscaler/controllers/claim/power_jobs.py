@@ -1,4 +1,4 @@
-"""Power Jobs: the only place where a machine's switch is touched."""
+"""Creates and follows power Jobs. No other code switches a machine on or off."""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -18,8 +18,7 @@ from autoscaler.kube.errors import ApiError
 from autoscaler.policy import node_marks, power_drivers, power_jobs, power_off
 from autoscaler.policy.conditions import StatusReason
 
-# Answers that a retry of the same Job will not change.
-# A driver waits for all of shutdownTimeout, and must live to report that.
+# A driver may wait for all of shutdownTimeout, and its pod needs time after that to report.
 _DRIVER_OVERHEAD = timedelta(minutes=2)
 
 
@@ -28,45 +27,52 @@ def _job(ctx: SlotContext, run: PowerRun) -> Job | None:
 
 
 def _observe(ctx: SlotContext, direction: Direction, run: PowerRun) -> PowerRun:
+    """Return the run as its Job, pod and Events now show it, with any new obstacle redacted."""
     pod_events = ctx.cluster.pod_events_of(run.job)
-    seen = power_jobs.observe(run, _job(ctx, run), ctx.view.power_pods, ctx.now, pod_events)
-    if seen.obstacle and seen.obstacle != run.obstacle:
-        return seen.but(obstacle=_redact(ctx, direction, run, seen.obstacle))
-    return seen
+    observed = power_jobs.observe(run, _job(ctx, run), ctx.view.power_pods, ctx.now, pod_events)
+    if observed.obstacle and observed.obstacle != run.obstacle:
+        return observed.but(obstacle=_redact(ctx, direction, run, observed.obstacle))
+    return observed
 
 
 def has_job(ctx: SlotContext, run: PowerRun) -> bool:
-    """Whether the run's Job has been made, even if it is gone again."""
+    """Return whether the run's Job has been made, even if it has since been deleted."""
     return run.state is not RunState.REQUESTED or _job(ctx, run) is not None
 
 
 def startup_now(ctx: SlotContext, claim: Claim) -> PowerRun | None:
-    """The startup run brought up to date, for the stages that do not wait for it."""
+    """Return the startup run brought up to date, for the stages that do not wait for it."""
     return _observe(ctx, Direction.STARTUP, claim.state.startup) if claim.state.startup else None
 
 
-async def _stop(ctx: SlotContext, job: Job) -> None:
+async def _delete_job(ctx: SlotContext, job: Job) -> None:
     if not job.deleting:
-        # In the foreground, so that the Job is there for as long as its pod is.
+        # Foreground deletion keeps the Job visible for as long as its pod exists.
         await ctx.cluster.delete(job, propagationPolicy="Foreground")
 
 
 async def withdraw_waiting_shutdowns(ctx: SlotContext) -> None:
-    """For Jobs whose claim is gone: nothing would stop them if a guard appeared."""
+    """Delete the shutdown Jobs whose pods have not started.
+
+    This is for Jobs whose claim is gone: nothing would stop them if a guard began to apply.
+    """
     for job in ctx.view.jobs_for(Direction.SHUTDOWN):
         waiting = all(
             p.status.phase == "Pending" for p in power_jobs.pods_of(job, ctx.view.power_pods)
         )
         if waiting and not job.verdict:
-            await _stop(ctx, job)
+            await _delete_job(ctx, job)
 
 
 async def wait_for_other_jobs(ctx: SlotContext) -> StatusReason | None:
-    """Why no power pod may start now. A slot has one at a time, so an old startup is stopped."""
+    """Delete unfinished startup Jobs, and return why no power pod may start yet, or None.
+
+    A slot has only one power pod at a time.
+    """
     for job in ctx.view.jobs_for(Direction.STARTUP):
         pods = power_jobs.pods_of(job, ctx.view.power_pods)
         if not (job.verdict or (pods and all(pod.finished for pod in pods))):
-            await _stop(ctx, job)
+            await _delete_job(ctx, job)
     if job_name := next(filter(None, map(ctx.view.active_job, Direction)), None):
         return StatusReason(Reason.SLOT_BUSY, f"waiting for the pod of Job {job_name} to end")
     return None
@@ -80,7 +86,10 @@ def _driver_for(ctx: SlotContext, direction: Direction, run: PowerRun) -> Driver
 async def request(
     ctx: SlotContext, claim: Claim, direction: Direction, cut: bool = False, **changes: Any
 ) -> Claim:
-    """Record the next run. Its Job is made only from that record, so it is made once."""
+    """Record the next run in the claim's status, together with `changes`.
+
+    `follow` makes a Job only from that record, so the Job is made once even across a restart.
+    """
     run = power_jobs.new_run(claim, direction).but(cut=cut or None)
     run = run.but(driver=_driver_for(ctx, direction, run))
     if direction is Direction.STARTUP:
@@ -97,7 +106,10 @@ async def request(
 async def follow(
     ctx: SlotContext, claim: Claim, direction: Direction, limit: timedelta
 ) -> tuple[Claim, PowerRun | None]:
-    """Make the requested run's Job and report on it. The run is returned once it has ended."""
+    """Make the requested run's Job, and report its progress in the claim's status.
+
+    Return the updated claim and, once it has ended, the run. `limit` is how long the Job may take.
+    """
     recorded = claim.run(direction)
     if recorded is None or recorded.ended_at:
         return claim, recorded
@@ -109,42 +121,48 @@ async def follow(
             return await ctx.report(claim, wait), None
         run = await _start(ctx, claim, direction, run, limit)
 
-    why = StatusReason(Reason.POWER_POD_RUNNING, power_jobs.describe_run(direction, run))
+    status_reason = StatusReason(Reason.POWER_POD_RUNNING, power_jobs.describe_run(direction, run))
     if run.driver is Driver.MANUAL and run.state is RunState.SUCCEEDED:
-        why = button(ctx, direction)
+        status_reason = button_request(ctx, direction)
     elif run.state is RunState.WAITING:
-        run, why = _waiting(ctx, direction, run)
+        run, status_reason = _waiting(ctx, direction, run)
         # A pod can wait for minutes, for a node or an image.
-        if (objection := preconditions.blocked_reason(ctx, claim, direction)) and (
+        if (blocked := preconditions.blocked_reason(ctx, claim, direction)) and (
             job := _job(ctx, run)
         ):
-            run, why = run.but(withdrawn=True), objection
-            await _stop(ctx, job)
+            run, status_reason = run.but(withdrawn=True), blocked
+            await _delete_job(ctx, job)
     elif not run.ended_at or run.state is not RunState.NEVER_STARTED:
         run = run.but(obstacle=None)
-    claim = await _report(ctx, claim, direction, run, why)
+    claim = await _report(ctx, claim, direction, run, status_reason)
     if run.obstacle and run.obstacle != recorded.obstacle:
-        ctx.emit_event(events.power_pod_blocked(why), claim)
+        ctx.emit_event(events.power_pod_blocked(status_reason), claim)
     needed = ctx.view.reporting == (direction is Direction.SHUTDOWN)
-    if why.reason is Reason.WAITING_FOR_BUTTON and needed:
-        ctx.emit_event(events.button_requested(why), claim)
+    if status_reason.reason is Reason.WAITING_FOR_BUTTON and needed:
+        ctx.emit_event(events.button_requested(status_reason), claim)
     return claim, run if run.ended_at else None
 
 
-def button(ctx: SlotContext, direction: Direction) -> StatusReason:
+def button_request(ctx: SlotContext, direction: Direction) -> StatusReason:
+    """Return the reason that asks a person to switch a `manual` machine on or off."""
     power = ctx.view.slot.spec.power
-    how = power.manual.instructions if power and power.manual else None
+    instructions = power.manual.instructions if power and power.manual else None
     verb = "switch on" if direction is Direction.STARTUP else "shut down"
     asked = f"please {verb} the machine {ctx.node_name}"
-    return StatusReason(Reason.WAITING_FOR_BUTTON, f"{asked}: {how}" if how else asked)
+    return StatusReason(
+        Reason.WAITING_FOR_BUTTON, f"{asked}: {instructions}" if instructions else asked
+    )
 
 
 async def shut_down(
     ctx: SlotContext, claim: Claim
 ) -> tuple[Claim, tuple[PowerRun, power_off.Verdict] | None]:
-    """Follow the requested shutdown until it is clear what came of it."""
+    """Follow the requested shutdown, and request a power cut after it where one is called for.
+
+    Return the updated claim and, once the result is clear, the run with its verdict.
+    """
     settings = ctx.view.settings
-    # A script may drain storage of its own first.
+    # A shutdown script may first drain storage of its own, so it gets the drain's time too.
     limit = settings.drain_timeout + settings.shutdown_timeout
     if (requested := claim.state.shutdown) and requested.driver:
         limit += _DRIVER_OVERHEAD
@@ -158,9 +176,14 @@ async def shut_down(
     )
     if isinstance(verdict, power_off.NotBefore):
         ctx.requeue_at(verdict.moment)
-        state = "is silent, and counts as off at" if silent_since else "still reports; it has until"
-        told = power_jobs.describe_run(Direction.SHUTDOWN, run)
-        wait = f"{told}; {ctx.node_name} {state} {format_time(verdict.moment)}"
+        moment = format_time(verdict.moment)
+        outlook = (
+            f"is silent, so the machine counts as off at {moment}"
+            if silent_since
+            else f"still reports, and has until {moment} to stop"
+        )
+        progress = power_jobs.describe_run(Direction.SHUTDOWN, run)
+        wait = f"{progress}; the kubelet of {ctx.node_name} {outlook}"
     elif job := ctx.view.active_job(Direction.SHUTDOWN):
         wait = f"the shutdown pod of Job {job} can still run"
     elif power_off.calls_for_cut(
@@ -174,20 +197,23 @@ async def shut_down(
         return claim, None
     else:
         return claim, (run, verdict)
-    why = StatusReason(Reason.WAITING_FOR_POWER_OFF, wait)
+    status_reason = StatusReason(Reason.WAITING_FOR_POWER_OFF, wait)
     if run.driver is Driver.MANUAL and not silent_since:
-        why = button(ctx, Direction.SHUTDOWN)
-    return await ctx.report(claim, why), None
+        status_reason = button_request(ctx, Direction.SHUTDOWN)
+    return await ctx.report(claim, status_reason), None
 
 
 async def clear_stranded_pods(ctx: SlotContext) -> None:
-    """A power pod whose own host has died would stay Terminating, and block the slot for ever."""
-    patience = ctx.view.settings.lost_after
+    """Force-delete each power pod that is stuck in Terminating on a node that has died.
+
+    Such a pod would block its slot for ever.
+    """
+    lost_after = ctx.view.settings.lost_after
     for pod in ctx.view.power_pods:
         host = ctx.cluster.nodes.get(pod.spec.node_name)
         if host is None or pod.finished or not pod.deleting:
             continue
-        stranded_at = (host.silent_since or ctx.now) + patience
+        stranded_at = (host.silent_since or ctx.now) + lost_after
         ctx.requeue_at(stranded_at)
         if ctx.deadline_passed(stranded_at) and not host.reporting:
             await ctx.cluster.delete(pod, gracePeriodSeconds=0)
@@ -211,15 +237,17 @@ async def _report(
     claim: Claim,
     direction: Direction,
     run: PowerRun,
-    why: StatusReason,
+    status_reason: StatusReason,
     **changes: Any,
 ) -> Claim:
-    return await ctx.report(claim, why, **changes, **{direction.value: run})
+    """Write the claim's status, with `run` as its latest run in this direction."""
+    return await ctx.report(claim, status_reason, **changes, **{direction.value: run})
 
 
 async def _start(
     ctx: SlotContext, claim: Claim, direction: Direction, run: PowerRun, limit: timedelta
 ) -> PowerRun:
+    """Create the run's Job, and return the run in its new state. A manual run has no Job."""
     if run.driver != _driver_for(ctx, direction, run) or (run.cut and not run.driver):
         changed = "the slot's spec changed before the Job was made"
         return run.but(state=RunState.NEVER_STARTED, obstacle=changed, ended_at=ctx.now)
@@ -243,6 +271,7 @@ async def _start(
 
 
 def _pod(ctx: SlotContext, direction: Direction, run: PowerRun) -> PowerPodSpec:
+    """Return the spec of the run's pod: a driver's, or else the slot's own."""
     power, wait = ctx.view.slot.spec.power, ctx.view.settings.shutdown_timeout
     if power and run.driver in power.dump():
         return power_drivers.pod_spec(power, run, direction, wait, ctx.cluster.config)
@@ -250,6 +279,7 @@ def _pod(ctx: SlotContext, direction: Direction, run: PowerRun) -> PowerPodSpec:
 
 
 def _redact(ctx: SlotContext, direction: Direction, run: PowerRun, text: str) -> str:
+    """Return `text` without the pod's arguments and environment, which may hold secrets."""
     spec = _pod(ctx, direction, run)
     # Of a driver's arguments only the last is the user's.
     return power_jobs.redact(
@@ -266,10 +296,11 @@ def _about_to_start(direction: Direction, run: PowerRun) -> StatusReason:
 def _waiting(
     ctx: SlotContext, direction: Direction, run: PowerRun
 ) -> tuple[PowerRun, StatusReason]:
+    """Return the run with what keeps its pod from starting, and the reason that reports it."""
     job = _job(ctx, run)
     pods = power_jobs.pods_of(job, ctx.view.power_pods) if job else []
     faults = ctx.cluster.faults_by_job[job.metadata.uid or ""] if job else ()
-    why = _about_to_start(direction, run)
+    status_reason = _about_to_start(direction, run)
     if pods:
         obstacle = power_jobs.pending_cause(
             pods[0], ctx.cluster.pod_events_of(run.job), run.obstacle
@@ -277,11 +308,11 @@ def _waiting(
         if obstacle and obstacle != run.obstacle:
             obstacle = _redact(ctx, direction, run, obstacle)
     elif faults:
-        why = why._replace(reason=Reason.POWER_POD_NOT_CREATED)
-        complaint = min(faults, key=lambda event: event.seniority).message
-        obstacle = power_jobs.creation_fault(_redact(ctx, direction, run, complaint))
+        status_reason = status_reason._replace(reason=Reason.POWER_POD_NOT_CREATED)
+        fault = min(faults, key=lambda event: event.seniority).message
+        obstacle = power_jobs.creation_fault(_redact(ctx, direction, run, fault))
     else:
         obstacle = run.obstacle
     if obstacle:
-        why = why._replace(message=f"{why.message}: {obstacle}")
-    return run.but(obstacle=obstacle), why
+        status_reason = status_reason._replace(message=f"{status_reason.message}: {obstacle}")
+    return run.but(obstacle=obstacle), status_reason

@@ -1,4 +1,4 @@
-"""What may forbid a power pod, up to the moment that it starts."""
+"""The checks that can forbid a power pod, up to the moment that it starts."""
 
 from datetime import timedelta
 
@@ -14,6 +14,7 @@ _SOON = timedelta(seconds=2)
 
 
 def maintenance(ctx: SlotContext) -> StatusReason | None:
+    """Return the reason to wait while the slot is in maintenance, or None if it is not."""
     if ctx.view.slot.spec.maintenance:
         return StatusReason(
             Reason.MAINTENANCE, "no power action is taken while spec.maintenance is true"
@@ -22,12 +23,19 @@ def maintenance(ctx: SlotContext) -> StatusReason | None:
 
 
 def janitor(ctx: SlotContext, claim: Claim) -> StatusReason | None:
-    """Why a claim waits that is no part of the janitor's work on its machine."""
+    """Return the reason to wait while the janitor has the machine locked, or None.
+
+    A claim that is itself part of the janitor's reboot or termination does not wait.
+    """
     return None if claim.stop or claim.rebooting or not ctx.view.lock else ctx.view.janitor_work
 
 
 def stop_expired(ctx: SlotContext, claim: Claim) -> StatusReason | None:
-    """Why the janitor's order no longer stands. A machine that has gone down is seen off."""
+    """Return why the janitor's order to stop the machine no longer stands, or None if it does.
+
+    An order does not expire once its machine has gone down. The order's deadline is also scheduled
+    as a reconcile.
+    """
     stop, run = claim.stop, claim.state.shutdown
     if stop is None or (not ctx.view.reporting and (stop.off or (run and run.attempt > 1))):
         return None
@@ -40,12 +48,13 @@ def stop_expired(ctx: SlotContext, claim: Claim) -> StatusReason | None:
 
 
 def blocked_reason(ctx: SlotContext, claim: Claim, direction: Direction) -> StatusReason | None:
-    """By the view of this pass."""
+    """Return why the power pod may not start, judged from the caches, or None if it may."""
     if direction is Direction.STARTUP:
         return maintenance(ctx)
     if claim.final and ctx.view.reporting:
         return StatusReason(
-            Reason.WAITING_FOR_POWER_OFF, "the kubelet is back after all, and is welcome"
+            Reason.WAITING_FOR_POWER_OFF,
+            "the kubelet reported after the boot deadline, so the shutdown was cancelled",
         )
     return maintenance(ctx) or ctx.view.guarded or stop_expired(ctx, claim)
 
@@ -53,25 +62,33 @@ def blocked_reason(ctx: SlotContext, claim: Claim, direction: Direction) -> Stat
 async def final_blocked_reason(
     ctx: SlotContext, claim: Claim, direction: Direction
 ) -> StatusReason | None:
-    """Just before the Job is made."""
-    if why := blocked_reason(ctx, claim, direction):
-        return why
-    if direction is Direction.SHUTDOWN and (why := await _uncached_objection(ctx, claim)):
-        ctx.requeue_after(_SOON)  # until the caches show it too
-        return why
+    """Return why the power pod may not start, or None, just before its Job is made.
+
+    For a shutdown this asks the API server too. It raises ApiError if the operator may not act now.
+    """
+    if status_reason := blocked_reason(ctx, claim, direction):
+        return status_reason
+    if direction is Direction.SHUTDOWN and (
+        status_reason := await _uncached_blocked_reason(ctx, claim)
+    ):
+        ctx.requeue_after(_SOON)  # Try again when the caches have caught up.
+        return status_reason
     if problem := ctx.cluster.cannot_act:
         raise ApiError(0, problem)
     return None
 
 
-async def _uncached_objection(ctx: SlotContext, claim: Claim) -> StatusReason | None:
+async def _uncached_blocked_reason(ctx: SlotContext, claim: Claim) -> StatusReason | None:
+    """Return why the shutdown may not start, judged from fresh reads, or None if it may."""
     if await removal.is_being_removed(ctx.cluster, claim):
         return StatusReason(
             Reason.SLOT_REMOVED, "the slot is being removed, so it is not powered off"
         )
     pods = await ctx.reread_for_shutdown()
-    if why := ctx.view.guarded:
-        return why
+    if status_reason := ctx.view.guarded:
+        return status_reason
     if ctx.view.reporting and not claim.forced and any(pod.is_workload for pod in pods):
-        return StatusReason(Reason.DRAINING, "a pod arrived just before the cordon")
+        return StatusReason(
+            Reason.DRAINING, "a pod arrived just before the cordon, and must be evicted first"
+        )
     return None

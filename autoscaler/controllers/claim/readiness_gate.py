@@ -1,4 +1,4 @@
-"""The kubelet is back: keep the node closed until it can really take pods."""
+"""The readiness gate stage: keep a returned node cordoned until it can really take pods."""
 
 from datetime import datetime, timedelta
 
@@ -10,11 +10,13 @@ from autoscaler.controllers.context import SlotContext
 from autoscaler.policy import node_marks, readiness_gate, resume
 from autoscaler.policy.conditions import StatusReason
 
-# A kubelet removes the last boot's ResourceSlices as it starts. Any that outlive this are meant.
+# A kubelet removes the last boot's ResourceSlices as it starts. One that is still there after this
+# long was kept on purpose, and counts.
 _SLICES_WIPED_AFTER = timedelta(seconds=30)
 
 
 async def run(ctx: SlotContext, claim: Claim) -> None:
+    """Put the claim in service once the gate has opened."""
     if await is_blocked(ctx, claim):
         return
     claim = await ctx.report(claim, in_service(ctx), phase=ClaimPhase.READY, ready_at=ctx.now)
@@ -22,10 +24,12 @@ async def run(ctx: SlotContext, claim: Claim) -> None:
 
 
 def in_service(ctx: SlotContext) -> StatusReason:
+    """Return the reason that the claim of a healthy machine in service shows."""
     return StatusReason(Reason.IN_SERVICE, f"node {ctx.node_name} is in service")
 
 
 def _slices_count_from(ctx: SlotContext, claim: Claim) -> datetime | None:
+    """Return the time before which a ResourceSlice is stale, or None if every slice counts."""
     returned = claim.state.returned_at
     if not (ctx.view.slices and returned) or claim.call == Call.SHUTDOWN_REFUSED:
         return None
@@ -35,11 +39,15 @@ def _slices_count_from(ctx: SlotContext, claim: Claim) -> datetime | None:
 
 
 async def is_blocked(ctx: SlotContext, claim: Claim) -> bool:
-    """Whether the gate stays shut. It opens, in one write, when nothing blocks or time is up."""
+    """Run the gate's checks, and return whether the node must stay cordoned.
+
+    If it must, the claim's status says why. When every check passes, or `readinessGateTimeout` is
+    over, this unparks the Node in one write.
+    """
     node = ctx.view.node
     if node and not node_marks.is_parked(node):
         return False
-    # A Node that registers anew, in service, gets the whole time again.
+    # A Node that is deleted and registers again while in service gets the whole timeout again.
     starts = (claim.state.returned_at, node.metadata.creation_timestamp if node else None)
     deadline = max(filter(None, starts), default=ctx.now) + ctx.view.settings.readiness_gate_timeout
 

@@ -1,4 +1,4 @@
-"""A slot with no claim: a machine that runs is adopted, and one that does not is parked."""
+"""The unclaimed stage: a machine that runs is given a claim, and one that does not is parked."""
 
 from autoscaler.api.claim import Call, Direction
 from autoscaler.api.reasons import Reason
@@ -10,6 +10,7 @@ from autoscaler.policy.conditions import StatusReason
 
 
 async def run(ctx: SlotContext) -> None:
+    """Adopt a running machine, or park its Node. Wake a lost machine that a guard needs."""
     if await unfinished_shutdown(ctx):
         return
     if ctx.view.up:
@@ -21,7 +22,10 @@ async def run(ctx: SlotContext) -> None:
 
 
 async def unfinished_shutdown(ctx: SlotContext) -> StatusReason | None:
-    """Wait out a shutdown whose claim has gone, until the machine is clearly on or off."""
+    """Wait out a shutdown whose claim has gone, until the machine is clearly on or off.
+
+    Return the reason to wait, or None when there is no such shutdown any more.
+    """
     view = ctx.view
     if job := view.active_job(Direction.SHUTDOWN):
         await power_jobs.withdraw_waiting_shutdowns(ctx)
@@ -31,18 +35,19 @@ async def unfinished_shutdown(ctx: SlotContext) -> StatusReason | None:
     if view.node is None or view.stopping_since is None:
         return None
     if silent_since := view.node.silent_since:
-        clear = max(silent_since, view.stopping_since) + view.settings.power_off_settle
+        clear_at = max(silent_since, view.stopping_since) + view.settings.power_off_settle
     else:
         ends = [
             job.verdict.last_transition_time
             for job in view.jobs_for(Direction.SHUTDOWN)
             if job.verdict
         ]
-        clear = max(filter(None, (view.stopping_since, *ends))) + view.settings.shutdown_timeout
-    if not ctx.deadline_passed(clear):
-        ctx.requeue_at(clear)
+        clear_at = max(filter(None, (view.stopping_since, *ends))) + view.settings.shutdown_timeout
+    if not ctx.deadline_passed(clear_at):
+        ctx.requeue_at(clear_at)
         return StatusReason(
-            Reason.WAITING_FOR_POWER_OFF, "the machine was told to stop, and may yet do so"
+            Reason.WAITING_FOR_POWER_OFF,
+            "the machine was told to shut down earlier; waiting to see whether it does",
         )
     await ctx.edit_node(node_marks.forget_stop(view.node))
     return None
