@@ -7,7 +7,7 @@ from typing import Any
 
 from autoscaler.controllers.slot import HealthStepsFactory
 from autoscaler.state.cluster import Cluster
-from webhooks.server import Judge
+from webhooks.server import Reviewer
 
 Controller = Callable[[], Coroutine[Any, Any, None]]
 
@@ -23,7 +23,7 @@ class Wiring:
     has_webhook: bool
     controllers: list[Controller] = field(default_factory=list)
     """Only the leader runs these."""
-    validators: dict[str, Judge] = field(default_factory=dict)
+    validators: dict[str, Reviewer] = field(default_factory=dict)
     """These validate a feature's own kinds at admission, by their apiVersion."""
     health_steps: HealthStepsFactory | None = None
     """This makes the health steps that run inside each reconcile of a slot."""

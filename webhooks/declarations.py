@@ -1,4 +1,4 @@
-"""Rules for what a slot declares for its Node."""
+"""Checks the labels, annotations, capacity and taints that a slot declares for its Node."""
 
 import re
 from collections.abc import Iterator
@@ -19,16 +19,19 @@ _KEY_FORM = (
 
 
 def is_valid_key(field: Field, key: str) -> bool:
+    """Return whether Kubernetes accepts this as the key of a label or an annotation."""
     # Kubernetes lets an annotation's prefix have capitals.
     text = key.lower() if field is Field.ANNOTATIONS else key
     return len(key.rpartition("/")[0]) <= 253 and re.fullmatch(LABEL_KEY, text) is not None
 
 
 def annotation_bytes(annotations: Json) -> int:
+    """Return the size of the annotations, as Kubernetes counts it against its limit."""
     return sum(len(f"{key}{value}".encode(errors="replace")) for key, value in annotations.items())
 
 
 def check(slot: Json, taken: Taken) -> Iterator[Finding]:
+    """Yield the findings for a slot's declarations. `taken` holds keys that modules reserve."""
     for field, name in _FIELDS.items():
         for key in sorted(mapping_at(slot, "spec", name)):
             path = ("spec", name, key)

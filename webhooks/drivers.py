@@ -1,4 +1,4 @@
-"""Rules for a slot's power drivers. No finding repeats a value: it may be a token."""
+"""Checks a slot's power drivers. No finding quotes a value, because it may be a token."""
 
 import re
 from collections.abc import Iterator
@@ -18,7 +18,8 @@ _PLACEHOLDER = re.compile(r"\$\{[^}]*\}")
 _CREDENTIAL_HEADER = re.compile(r"authorization|passw|token|api-?key", re.IGNORECASE)
 
 
-def _http(http: Http) -> Iterator[Finding]:
+def _check_http(http: Http) -> Iterator[Finding]:
+    """Yield a finding for each ${KEY} that has no Secret, and each password in plain text."""
     requests = {name: getattr(http, name) for name in ("startup", "shutdown", "cut", "state")}
     texts: dict[Path, str] = {("headers", key): value for key, value in http.headers.items()}
     for name, request in requests.items():
@@ -36,10 +37,11 @@ def _http(http: Http) -> Iterator[Finding]:
 
 
 def check(slot: Json) -> Iterator[Finding]:
+    """Yield a finding for each direction that nothing covers, and each setting with no effect."""
     try:
         power = Power.model_validate(at(slot, *_POWER) or {})
     except ValidationError:
-        return  # the schema has said what is wrong
+        return  # the schema check reports what is wrong
     used = {power_drivers.cutter(power)}
     for direction in Direction:
         if at(slot, "spec", field := f"{direction}PodSpec") is not None:
@@ -52,8 +54,10 @@ def check(slot: Json) -> Iterator[Finding]:
     given = power.dump()
     for driver in Driver:
         if driver in given and driver not in used:
-            problem = "it is never used, as a pod spec or another driver comes first"
-            yield Finding((*_POWER, driver), problem, "remove one of them", warning=True)
+            problem = "this driver is never used, as a pod spec or another driver takes precedence"
+            yield Finding(
+                (*_POWER, driver), problem, "remove it, or whatever replaces it", warning=True
+            )
     if power.allow_power_cut and not power_drivers.cutter(power):
         remedy = f"add {choices_for('cut')}, or remove allowPowerCut"
         problem = "none of the slot's drivers can cut the power"
@@ -62,4 +66,4 @@ def check(slot: Json) -> Iterator[Finding]:
         if power.http.cut and not power.allow_power_cut:
             path = (*_POWER, "http", "cut")
             yield Finding(path, "it is never used", "set allowPowerCut, or remove it", warning=True)
-        yield from _http(power.http)
+        yield from _check_http(power.http)

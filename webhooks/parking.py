@@ -1,8 +1,10 @@
-"""/park-node: a slot's Node is born cordoned, as the scheduler needs only milliseconds.
+"""The /park-node webhook, which cordons a slot's Node as it is created.
 
-This must never block a registration, and `failurePolicy: Ignore` does not see to that: the API
-server refuses the Node if the patch does not apply, or if NodeRestriction dislikes the result.
-So the patch adds no label, and leans on nothing that the Node may lack.
+A controller would be too late, because the scheduler needs only milliseconds to place a pod.
+
+The webhook must never block a registration, and `failurePolicy: Ignore` does not ensure that: the
+API server refuses the Node if the patch does not apply, or if NodeRestriction rejects the result.
+So the patch adds no label, and relies on no field that the Node may lack.
 """
 
 from autoscaler.api import keys
@@ -19,14 +21,15 @@ log = Logger("webhook")
 
 
 def _patch(cluster: Cluster, manifest: Json) -> list[Json]:
+    """Return the JSON patch that cordons a slot's new Node, or an empty one to leave it alone."""
     slot = cluster.slot_for(text_at(manifest, "metadata", "name"))
     if slot is None or slot.deleting or manifest.get("apiVersion") != Node.resource.api_version:
         return []
     spec = mapping_at(manifest, "spec")
     annotations = mapping_at(manifest, "metadata", "annotations")
     node = Node.model_validate({"metadata": {"annotations": annotations}})
-    closed = node_marks.cordon_and_hide(node, foreign_cordon=bool(spec.get("unschedulable")))
-    annotations = {**closed.annotations, keys.OWNER: node_marks.owner_of(slot)}
+    cordoned = node_marks.cordon_and_hide(node, foreign_cordon=bool(spec.get("unschedulable")))
+    annotations = {**cordoned.annotations, keys.OWNER: node_marks.owner_of(slot)}
     if annotation_bytes(annotations) > MAX_ANNOTATION_BYTES:
         return []
     return [
@@ -36,6 +39,7 @@ def _patch(cluster: Cluster, manifest: Json) -> list[Json]:
 
 
 async def verdict(cluster: Cluster, request: review.Request) -> Json:
+    """Allow the request, with a patch if it creates the Node of a slot."""
     if request.operation != "CREATE" or request.object is None:
         return review.allow()
     try:

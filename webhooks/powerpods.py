@@ -1,4 +1,4 @@
-"""Rules for a slot's power pods. No finding repeats an argument: it may be a password."""
+"""Checks a slot's own power pods. No finding quotes an argument, because it may be a password."""
 
 import re
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from webhooks.findings import Finding, Path, at, list_at, mapping_at, quoted, te
 _SOURCES = ("secretName", "configMapName", "secret", "configMap")
 _USE_A_SECRET = "keep it in a Secret, and pass it with env[].valueFrom.secretKeyRef or a volume"
 
-# Anything but a reference: $(NAME), $NAME, `command`, a path, or the next flag.
+# The start of a literal value, as opposed to $(NAME), $NAME, `command`, a path or the next flag.
 _LITERAL = r"""["']?[^\s"'$`/-]"""
 _SECRET_WORD = r"(?:password|passwd|pass|token|secret|api[-_]?key)"
 _PASSWORDS = re.compile(
@@ -23,11 +23,12 @@ _PASSWORDS = re.compile(
     rf"|\b(?:bearer|basic) {_LITERAL}\S{{7}}",
     re.IGNORECASE,
 )
-# These flags mean a port or a file to other programs.
+# The password flag of each program. To other programs these flags mean a port or a file.
 _PROGRAM_FLAGS = {"ipmitool": "-P", "sshpass": "-p", "ipmipower": "-p", "racadm": "-p"}
 
 
 def has_password(image: str, words: list[str]) -> bool:
+    """Return whether this command line seems to hold a password in plain text."""
     line = " ".join(words)
     return _PASSWORDS.search(line) is not None or any(
         re.search(rf"(?<!\S){flag} ?{_LITERAL}", f"{image} {line}".partition(program)[2])
@@ -35,7 +36,7 @@ def has_password(image: str, words: list[str]) -> bool:
     )
 
 
-def _passwords(pod: Json, path: Path) -> Iterator[Finding]:
+def _check_passwords(pod: Json, path: Path) -> Iterator[Finding]:
     problem = "this looks like a password, which anyone who can read the slot or its Jobs sees"
     words: list[str] = []
     for name in ("command", "args"):
@@ -49,18 +50,22 @@ def _passwords(pod: Json, path: Path) -> Iterator[Finding]:
             yield Finding((*path, "env", index, "value"), problem, _USE_A_SECRET, warning=True)
 
 
-def _volumes(pod: Json, path: Path) -> Iterator[Finding]:
+def _check_volumes(pod: Json, path: Path) -> Iterator[Finding]:
     def fault(where: Path, name: str, problem: str, remedy: str) -> Finding:
-        # An index shifts when the list is edited, and a name does not.
+        # The volume's name identifies the fault, since its index shifts when the list is edited.
         return Finding((*path, *where), problem, remedy, identity=f"{path} {name} {problem}")
 
     names: set[str] = set()
     for index, volume in enumerate(list_at(pod, "volumes")):
         name = text_at(volume, "name")
         if sum(at(volume, source) is not None for source in _SOURCES) != 1:
-            yield fault(("volumes", index), name, "a volume has one source", ONE_VOLUME_SOURCE)
+            yield fault(
+                ("volumes", index), name, "a volume must have exactly one source", ONE_VOLUME_SOURCE
+            )
         if name and name in names:
-            yield fault(("volumes", index, "name"), name, "the name is taken", "choose another")
+            yield fault(
+                ("volumes", index, "name"), name, "another volume has this name", "choose another"
+            )
         names.add(name)
     for index, mount in enumerate(list_at(pod, "volumeMounts")):
         if (name := text_at(mount, "name")) and name not in names:
@@ -68,8 +73,8 @@ def _volumes(pod: Json, path: Path) -> Iterator[Finding]:
             yield fault(("volumeMounts", index, "name"), name, problem, "add it to volumes")
 
 
-def _container(pod: Json, path: Path) -> Iterator[Finding]:
-    """What would otherwise get the Job refused, at the first wake."""
+def _check_container(pod: Json, path: Path) -> Iterator[Finding]:
+    """Yield the faults for which the API server would refuse the Job at the first wake."""
     for index, variable in enumerate(list_at(pod, "env")):
         if at(variable, "value") and at(variable, "valueFrom") is not None:
             identity = f"{path} {text_at(variable, 'name')} two sources"
@@ -84,7 +89,8 @@ def _container(pod: Json, path: Path) -> Iterator[Finding]:
 
 
 def check(slot: Json) -> Iterator[Finding]:
+    """Yield the findings for a slot's startupPodSpec and shutdownPodSpec."""
     for name in ("startupPodSpec", "shutdownPodSpec"):
-        yield from _passwords(at(slot, "spec", name), ("spec", name))
-        yield from _volumes(at(slot, "spec", name), ("spec", name))
-        yield from _container(at(slot, "spec", name), ("spec", name))
+        yield from _check_passwords(at(slot, "spec", name), ("spec", name))
+        yield from _check_volumes(at(slot, "spec", name), ("spec", name))
+        yield from _check_container(at(slot, "spec", name), ("spec", name))

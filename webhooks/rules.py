@@ -19,7 +19,7 @@ from webhooks import declarations, drivers, powerpods
 from webhooks.findings import Finding, at, list_at, mapping_at, quoted, text_at
 
 MOST_SLOTS = 500
-"""What the benchmark measures, and the chart's memory limit allows for."""
+"""The most slots that are supported. The benchmark and the chart's memory limit go up to this."""
 
 _THRESHOLDS = ("scaleDownUtilizationThreshold", "scaleDownGpuUtilizationThreshold")
 
@@ -27,17 +27,19 @@ _THRESHOLDS = ("scaleDownUtilizationThreshold", "scaleDownGpuUtilizationThreshol
 class Neighbours(Protocol):
     """The other objects of the namespace: those in the cluster, or those in the files."""
 
-    def slots_for(self, node_name: str) -> list[str]: ...
+    def slots_for(self, node_name: str) -> list[str]:
+        """Return the names of the slots whose kubernetesNodeName is this."""
 
     def slot_count(self) -> int: ...
 
-    def live_claims_on(self, slot_name: str) -> list[str]: ...
+    def live_claims_on(self, slot_name: str) -> list[str]:
+        """Return the names of the live claims on this slot."""
 
     def lacks(self, kind: str, name: str) -> bool:
-        """Whether a "Group", a "slot" or a "machine" of that name is known to be missing."""
+        """Return whether a "Group", a "slot" or a "machine" of that name is known to be missing."""
 
 
-def _slot(slot: Json, taken: Taken) -> Iterator[Finding]:
+def _check_slot(slot: Json, taken: Taken) -> Iterator[Finding]:
     group = at(slot, "metadata", "labels", keys.GROUP)
     if group and isinstance(group, str) and not re.fullmatch(OBJECT_NAME, group):
         remedy = "use lower-case letters and digits, with '-' or '.' only between them"
@@ -53,8 +55,8 @@ def _slot(slot: Json, taken: Taken) -> Iterator[Finding]:
     yield from drivers.check(slot)
 
 
-def _group(group: Json) -> Iterator[Finding]:
-    yield from _schedules(group)
+def _check_group(group: Json) -> Iterator[Finding]:
+    yield from _check_schedules(group)
     for name in _THRESHOLDS:
         value = at(group, "spec", name)
         with suppress(ValueError):
@@ -64,15 +66,15 @@ def _group(group: Json) -> Iterator[Finding]:
                 yield Finding(("spec", name), problem, f"write {share:g} or {value}%", warning=True)
 
 
-def _schedules(group: Json) -> Iterator[Finding]:
+def _check_schedules(group: Json) -> Iterator[Finding]:
     for index, entry in enumerate(list_at(group, "spec", "schedules")):
-        with suppress(ValueError):  # the schema has said what is wrong
+        with suppress(ValueError):  # the schema check reports what is wrong
             if fault := schedules.fault_of(schedule := Schedule.model_validate(entry)):
                 path = ("spec", "schedules", index, fault.field)
                 yield Finding(path, fault.problem, fault.remedy, identity=repr(schedule))
 
 
-def _claim(claim: Json) -> Iterator[Finding]:
+def _check_claim(claim: Json) -> Iterator[Finding]:
     known = [*Guard, ALL_GUARDS]
     for name in sorted(overrides(mapping_at(claim, "metadata", "annotations")).difference(known)):
         yield Finding(
@@ -83,28 +85,30 @@ def _claim(claim: Json) -> Iterator[Finding]:
 
 
 def alone(manifest: Json, taken: Taken = frozenset()) -> list[Finding]:
-    """What can be said of an object by itself."""
+    """Return the findings that need no other object. `taken` holds keys that modules reserve."""
     if text_at(manifest, "kind") == Slot.resource.kind:
-        return list(_slot(manifest, taken))
-    checks = {Group.resource.kind: _group, Claim.resource.kind: _claim}
+        return list(_check_slot(manifest, taken))
+    checks = {Group.resource.kind: _check_group, Claim.resource.kind: _check_claim}
     check = checks.get(text_at(manifest, "kind"))
     return list(check(manifest)) if check else []
 
 
 def _slot_among(slot: Json, others: Neighbours, new: bool) -> Iterator[Finding]:
     path = ("spec", "kubernetesNodeName")
-    machine, group = text_at(slot, *path), text_at(slot, "metadata", "labels", keys.GROUP)
-    rivals = set(others.slots_for(machine)) - {text_at(slot, "metadata", "name")}
-    if new and rivals:
-        problem = f"the slot {quoted(min(rivals))} already stands for the machine {quoted(machine)}"
+    node_name, group = text_at(slot, *path), text_at(slot, "metadata", "labels", keys.GROUP)
+    duplicates = set(others.slots_for(node_name)) - {text_at(slot, "metadata", "name")}
+    if new and duplicates:
+        problem = (
+            f"the slot {quoted(min(duplicates))} already stands for the machine {quoted(node_name)}"
+        )
         yield Finding(path, problem, "correct the name, or delete that slot first")
     if new and others.slot_count() >= MOST_SLOTS:
         problem = f"there are {MOST_SLOTS} slots already, which is the most that is supported"
         yield Finding(("metadata", "name"), problem, "delete those of machines that are gone")
-    if new and others.lacks("machine", machine):
+    if new and others.lacks("machine", node_name):
         yield Finding(
             path,
-            f"no Node {quoted(machine)} has joined yet",
+            f"no Node {quoted(node_name)} has joined yet",
             "check the name; until it joins, spec.nodeCapacity tells cluster-autoscaler its size",
             warning=True,
         )
@@ -119,28 +123,31 @@ def _slot_among(slot: Json, others: Neighbours, new: bool) -> Iterator[Finding]:
 
 def _claim_among(claim: Json, others: Neighbours, new: bool) -> Iterator[Finding]:
     path = ("spec", "slotRef", "name")
-    slot = text_at(claim, *path)
-    rivals = set(others.live_claims_on(slot)) - {text_at(claim, "metadata", "name")}
-    if new and rivals:
+    slot_name = text_at(claim, *path)
+    duplicates = set(others.live_claims_on(slot_name)) - {text_at(claim, "metadata", "name")}
+    if new and duplicates:
         yield Finding(
             path,
-            f"the slot {quoted(slot)} {claims.TAKEN} {quoted(min(rivals))}",
+            f"the slot {quoted(slot_name)} {claims.TAKEN} {quoted(min(duplicates))}",
             "to keep the machine on, set spec.holdUntil on that claim",
         )
-    if new and slot and others.lacks("slot", slot):
+    if new and slot_name and others.lacks("slot", slot_name):
         remedy = "check the name; the claim waits until there is one"
-        yield Finding(path, f"there is no slot {quoted(slot)} yet", remedy, warning=True)
+        yield Finding(path, f"there is no slot {quoted(slot_name)} yet", remedy, warning=True)
 
 
 def among(manifest: Json, others: Neighbours, new: bool) -> list[Finding]:
-    """What depends on other objects. Only a new object can clash: the fields are immutable."""
+    """Return the findings that depend on other objects.
+
+    Only a `new` object can clash with another, because the fields that could clash are immutable.
+    """
     checks = {Slot.resource.kind: _slot_among, Claim.resource.kind: _claim_among}
     check = checks.get(text_at(manifest, "kind"))
     return list(check(manifest, others, new)) if check else []
 
 
 def added(findings: list[Finding], old: Json, taken: Taken = frozenset()) -> list[Finding]:
-    """The findings, with the faults that `old` had too turned into warnings.
+    """Return the findings of an update, with the faults that `old` also had turned into warnings.
 
     An object that predates a rule must stay editable, and deletable.
     """
@@ -150,6 +157,11 @@ def added(findings: list[Finding], old: Json, taken: Taken = frozenset()) -> lis
 
     inherited = set(map(identity, alone(old, taken)))
     return [
-        Finding(f.path, f.problem, f.remedy, f.warning or identity(f) in inherited)
-        for f in findings
+        Finding(
+            finding.path,
+            finding.problem,
+            finding.remedy,
+            finding.warning or identity(finding) in inherited,
+        )
+        for finding in findings
     ]

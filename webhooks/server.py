@@ -1,4 +1,4 @@
-"""The admission server."""
+"""The HTTPS server of the admission webhooks."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
@@ -19,10 +19,11 @@ from webhooks.findings import text_at
 # A review holds an object twice, and the API server takes objects of up to 3 MiB.
 MAX_REVIEW_BYTES = 8 * 2**20
 
-Judge = Callable[[Cluster, review.Request], Awaitable[Json]]
+Reviewer = Callable[[Cluster, review.Request], Awaitable[Json]]
+"""A function that answers one admission request."""
 
 
-def _verdict(response: Json) -> str:
+def _metric_label(response: Json) -> str:
     if not response["allowed"]:
         return "refused"
     if "patch" in response:
@@ -30,7 +31,8 @@ def _verdict(response: Json) -> str:
     return "warned" if response["warnings"] else "allowed"
 
 
-def _handler(cluster: Cluster, webhook: str, judge: Judge) -> Handler:
+def _handler(cluster: Cluster, webhook: str, reviewer: Reviewer) -> Handler:
+    """Return the HTTP handler that parses a review, passes it to `reviewer`, and counts it."""
     for verdict in ("allowed", "warned", "patched", "refused"):
         metrics.ADMISSIONS.labels(webhook, verdict)
 
@@ -40,7 +42,7 @@ def _handler(cluster: Cluster, webhook: str, judge: Judge) -> Handler:
         if request.content_type != "application/json":
             raise web.HTTPUnsupportedMediaType(text="Content-Type: must be application/json\n")
         try:
-            asked = review.Review.model_validate_json(await request.read()).request
+            admission = review.Review.model_validate_json(await request.read()).request
         except ValidationError as error:
             faults = "; ".join(
                 f"{'.'.join(map(str, fault['loc'])) or 'body'}: {fault['msg']}"
@@ -48,27 +50,29 @@ def _handler(cluster: Cluster, webhook: str, judge: Judge) -> Handler:
             )
             message = f"send an admission.k8s.io/v1 AdmissionReview: {faults}\n"
             raise web.HTTPBadRequest(text=message) from error
-        response = await judge(cluster, asked)
-        metrics.ADMISSIONS.labels(webhook, _verdict(response)).inc()
-        return web.json_response(review.reply(asked, response))
+        response = await reviewer(cluster, admission)
+        metrics.ADMISSIONS.labels(webhook, _metric_label(response)).inc()
+        return web.json_response(review.reply(admission, response))
 
     return handle
 
 
-def _validator(by_api_version: Mapping[str, Judge]) -> Judge:
+def _validator(by_api_version: Mapping[str, Reviewer]) -> Reviewer:
+    """Return a reviewer that passes an object to its feature's, or else to the core's."""
+
     async def verdict(cluster: Cluster, request: review.Request) -> Json:
-        judge = by_api_version.get(text_at(request.object, "apiVersion"), validation.verdict)
-        return await judge(cluster, request)
+        reviewer = by_api_version.get(text_at(request.object, "apiVersion"), validation.verdict)
+        return await reviewer(cluster, request)
 
     return verdict
 
 
 def serve(
-    cluster: Cluster, address: Address, cert_dir: Path, *, validators: Mapping[str, Judge]
+    cluster: Cluster, address: Address, cert_dir: Path, *, validators: Mapping[str, Reviewer]
 ) -> AbstractAsyncContextManager[None]:
-    """Serve the webhooks. `validators` judge the features' own kinds, by their apiVersion."""
+    """Serve the webhooks. `validators` review the features' own kinds, by their apiVersion."""
     app = web.Application(client_max_size=MAX_REVIEW_BYTES)
-    for webhook, judge in (("validate", _validator(validators)), ("park-node", parking.verdict)):
-        app.router.add_post(f"/{webhook}", _handler(cluster, webhook, judge))
+    for webhook, reviewer in (("validate", _validator(validators)), ("park-node", parking.verdict)):
+        app.router.add_post(f"/{webhook}", _handler(cluster, webhook, reviewer))
     tls = http.reloading_tls(cert_dir, "--webhook-cert-dir", "webhook")
     return http.serve(app, address, "--webhook-bind-address", tls)

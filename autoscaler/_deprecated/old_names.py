@@ -237,6 +237,9 @@ OLD_NAMES = {
     "autoscaler.power.ssh": "autoscaler.power.drivers.ssh",
     "autoscaler.power.ssh:Shell": "SshDriver",
     "autoscaler.power.switch": "autoscaler.power.actions",
+    "autoscaler.power.switch:off(hardware)": "driver",
+    "autoscaler.power.switch:on(hardware)": "driver",
+    "autoscaler.power.switch:status(hardware)": "driver",
     "autoscaler.power.wakeonlan": "autoscaler.power.drivers.wakeonlan",
     "autoscaler.power.wakeonlan:MagicPacket": "WakeOnLanDriver",
     "autoscaler.power.web": "autoscaler.power.http_client",
@@ -265,5 +268,6 @@ OLD_NAMES = {
     "autoscaler.runtime.volumes": "autoscaler.waker.volumes",
     "autoscaler.runtime.volumes:demand_of": "read_requirements",
     "webhooks.janitor": "autoscaler.janitor.admission",
+    "webhooks.server:Judge": "Reviewer",
     "webhooks.server:serve(+validators)": "autoscaler._deprecated.shims:configured_validators",
 }

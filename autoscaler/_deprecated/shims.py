@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from autoscaler.controllers.slot import HealthStepsFactory
     from autoscaler.runtime.reconcile import ReconcileContext
     from autoscaler.state.cluster import Cluster
-    from webhooks.server import Judge
+    from webhooks.server import Reviewer
 
 
 def has_come(self: "ReconcileContext", moment: datetime) -> bool:
@@ -34,7 +34,7 @@ def configured_health_steps(_: object, cluster: "Cluster") -> "HealthStepsFactor
     return GpuSteps if cluster.config.global_.gpu_health_monitor.enabled else None
 
 
-def configured_validators(cluster: "Cluster", *_: object, **__: object) -> "dict[str, Judge]":
+def configured_validators(cluster: "Cluster", *_: object, **__: object) -> "dict[str, Reviewer]":
     """The validators that the admission server used to choose for itself."""
     from autoscaler.api.janitor import API_VERSION
     from autoscaler.janitor import admission

@@ -1,4 +1,4 @@
-"""`homelab-autoscaler power`."""
+"""The `power` command, which runs one driver, in a power pod or by hand."""
 
 import os
 from pathlib import Path
@@ -21,23 +21,27 @@ PASSWORD_VARIABLE = "POWER_PASSWORD"
     "--credentials",
     type=click.Path(path_type=Path, readable=False),
     metavar="DIR",
-    help="The driver's Secret, as one file for each key.",
+    help="A directory that holds the driver's Secret, with one file for each key.",
 )
 @click.option(
     "--report",
     type=click.Path(path_type=Path, readable=False),
     metavar="FILE",
-    help="Gets the outcome, as JSON.",
+    help="Write the outcome to this file, as JSON.",
 )
-@click.option("--wait", metavar="DURATION", help="How long `off` waits to see it off, such as 2m.")
+@click.option(
+    "--wait",
+    metavar="DURATION",
+    help="How long `off` waits for the machine to be off, such as 2m. By default it checks once.",
+)
 @click.option("--force", is_flag=True, help="With `off`: cut the power.")
 @click.option("--host", help="Without --spec: the address of a BMC that speaks IPMI.")
-@click.option("--port", type=click.IntRange(1, 65535), default=623, help="Its IPMI port.")
+@click.option("--port", type=click.IntRange(1, 65535), default=623, help="The BMC's IPMI port.")
 @click.option("--username", help="The BMC's user.")
 @click.option(
     "--password-file",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help=f"Holds the password. Else ${PASSWORD_VARIABLE}.",
+    help=f"A file that holds the password. Without it, ${PASSWORD_VARIABLE} is used.",
 )
 def power(
     action: str,
@@ -54,51 +58,56 @@ def power(
     """Switch a machine with a power driver.
 
     `off` asks the operating system to shut down, and cuts the power only with --force. A machine
-    that is already as wanted is left alone.
+    that is already in the wanted state is left alone.
     """
     if spec is not None:
-        _refuse("cannot go with --spec", "host", "port", "username", "password_file")
-        _by_spec(action, spec, credentials, report, wait, force)
+        _refuse_flags("cannot go with --spec", "host", "port", "username", "password_file")
+        _run_with_spec(action, spec, credentials, report, wait, force)
         return
-    _refuse("needs --spec", "credentials", "report", "wait", "force")
+    _refuse_flags("needs --spec", "credentials", "report", "wait", "force")
     if host is None:
         raise click.UsageError("Missing option '--host'. Give that, or --spec.")
     if username is None:
         raise click.UsageError("Missing option '--username'.")
-    _by_flags(action, host, port, username, password_file)
+    _run_with_ipmi_flags(action, host, port, username, password_file)
 
 
-def _refuse(why: str, *names: str) -> None:
+def _refuse_flags(problem: str, *names: str) -> None:
+    """Raise a usage error if any of these flags was given on the command line."""
     context = click.get_current_context()
     for name in names:
         if context.get_parameter_source(name) is click.core.ParameterSource.COMMANDLINE:
-            raise click.UsageError(f"--{name.replace('_', '-')} {why}")
+            raise click.UsageError(f"--{name.replace('_', '-')} {problem}")
 
 
-def _by_spec(
+def _run_with_spec(
     action: str,
     spec: str,
     credentials: Path | None,
-    file: Path | None,
+    report_file: Path | None,
     wait: str | None,
     force: bool,
 ) -> None:
+    """Run the driver in --spec, print and write its report, and exit with 1 if it failed."""
     from autoscaler.power import main
 
     report = main.run(action, spec, credentials, wait, force)
     worked = report.outcome in main.WORKED
     click.echo(f"{report.outcome}: {report.message}", err=not worked)
-    if file:
+    if report_file:
         try:
-            file.write_text(report.model_dump_json(), encoding="utf-8")
+            report_file.write_text(report.model_dump_json(), encoding="utf-8")
         except OSError as error:
-            # The exit code still has to tell what became of the machine.
-            click.echo(f"--report {file}: {error.strerror}: name a writable file", err=True)
+            # This is no failure, because the exit code must say what happened to the machine.
+            click.echo(f"--report {report_file}: {error.strerror}: name a writable file", err=True)
     if not worked:
         raise click.exceptions.Exit(1)
 
 
-def _by_flags(action: str, host: str, port: int, username: str, password_file: Path | None) -> None:
+def _run_with_ipmi_flags(
+    action: str, host: str, port: int, username: str, password_file: Path | None
+) -> None:
+    """Send one IPMI command to the BMC in --host, and print the result."""
     with needs_extra("ipmi"):
         from autoscaler.power import PowerError, actions
         from autoscaler.power.drivers import ipmi
@@ -109,7 +118,7 @@ def _by_flags(action: str, host: str, port: int, username: str, password_file: P
     if password is None:
         raise click.UsageError(f"no password: use --password-file, or set {PASSWORD_VARIABLE}")
     try:
-        with ipmi.connect(host, port, username, password) as machine:
-            click.echo(actions.switch_bmc(machine, action))
+        with ipmi.connect(host, port, username, password) as bmc:
+            click.echo(actions.switch_bmc(bmc, action))
     except PowerError as error:
         raise click.ClickException(str(error)) from error

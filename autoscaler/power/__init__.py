@@ -1,4 +1,4 @@
-"""Power drivers. The operator never imports them: they are for power pods."""
+"""The power drivers and their interface. They run in power pods, and never in the operator."""
 
 from enum import Enum, auto
 from typing import Protocol
@@ -8,7 +8,7 @@ from autoscaler.api.power import ABILITIES, Action, Outcome, driver_of, path_for
 
 
 class PowerError(Exception):
-    """The hardware could not be asked, or said no.
+    """The hardware could not be reached, or it refused.
 
     The message is built from the settings and our own words, so it cannot hold a password.
     """
@@ -19,25 +19,29 @@ class PowerError(Exception):
 
 
 class Misconfigured(PowerError):
+    """A setting or a key of the Secret is wrong or missing."""
+
     def __init__(self, message: str) -> None:
         super().__init__(message, Outcome.MISCONFIGURED)
 
 
 class Unreached(PowerError):
-    """Nothing was changed, so it is safe to try again."""
+    """The hardware did not answer and nothing was changed, so it is safe to try again."""
 
     def __init__(self, message: str) -> None:
         super().__init__(message, Outcome.UNREACHABLE)
 
 
 class Unanswered(PowerError):
-    """It may have got through. It is never repeated, as it may press a button."""
+    """A command got no answer but may have arrived. It is not retried, as it may press a button."""
 
     def __init__(self, message: str) -> None:
         super().__init__(message, Outcome.UNREACHABLE)
 
 
 class State(Enum):
+    """A machine's power state, as its hardware reports it."""
+
     ON = auto()
     OFF = auto()
     STARTING = auto()
@@ -45,6 +49,8 @@ class State(Enum):
 
 
 class Verb(Enum):
+    """A command for the hardware. Its value follows the word "to" in messages."""
+
     START = "switch the machine on"
     SHUT_DOWN = "shut the machine down"
     CUT = "cut the power"
@@ -65,21 +71,27 @@ def require_ability(settings: Model, verb: Verb) -> None:
 
 
 class PowerDriver(Protocol):
-    """What each driver is. It connects when it is first used."""
+    """The interface that each driver implements.
+
+    A driver is constructed with its settings and, if they have `secret_name`, with that `Secret`.
+    It connects when it is first used, and raises `PowerError` for every failure.
+    """
 
     def check(self, verb: Verb) -> None:
-        """Raise Misconfigured unless the settings provide for this."""
+        """Raise Misconfigured if the driver cannot send this command. See `require_ability`."""
 
     def state(self) -> State | None:
-        """None if this hardware does not tell."""
+        """Return the machine's power state, or None if this hardware does not report it."""
 
-    def send(self, verb: Verb) -> None: ...
+    def send(self, verb: Verb) -> None:
+        """Send the command once, without waiting for its effect."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """End any session that the driver has opened."""
 
 
 class Driver(Protocol):
-    """An open connection to a BMC, as `ipmi.connect` gives it."""
+    """An open connection to a BMC, as `ipmi.connect` returns it for `power --host`."""
 
     def is_on(self) -> bool: ...
 
@@ -90,4 +102,5 @@ class Driver(Protocol):
 
 
 def endpoint(host: str, port: int) -> str:
+    """Return host:port for a message, with an IPv6 address in brackets."""
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

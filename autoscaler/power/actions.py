@@ -1,4 +1,4 @@
-"""On, off and status, the same for every driver: look, command, look again."""
+"""The actions on, off and status. Each reads the state, sends a command, and reads it again."""
 
 import time
 from collections.abc import Collection
@@ -8,28 +8,33 @@ from autoscaler.power import Driver, Misconfigured, PowerDriver, PowerError, Sta
 from autoscaler.power.retry import Stopped, retrying
 
 POLL = 2.0
-# For what needs no operating system: a relay, a button held down, a BMC's next reading.
+# The seconds to wait for a change that needs no operating system, such as a relay that switches,
+# a button that is held down, or a BMC's next reading.
 READ_BACK = 15.0
 TRANSITION = 30.0
 
 _UP = (State.ON, State.STARTING)
 _DOWN = (State.OFF,)
 _STEADY = (State.ON, State.OFF)
-# Asking again would get the account locked.
-_FINAL = (Outcome.BAD_CREDENTIALS, Outcome.UNLICENSED, Outcome.UNTRUSTED)
+# After these outcomes, asking again could get the account locked.
+_NEVER_RETRIED = (Outcome.BAD_CREDENTIALS, Outcome.UNLICENSED, Outcome.UNTRUSTED)
 
 _ALREADY_ON = Report(outcome=Outcome.ALREADY_ON, message="the machine is on")
 _OFF = Report(outcome=Outcome.OFF, message="the machine is off")
 
 
-def _watch(hardware: PowerDriver, wanted: Collection[State], seconds: float) -> State | None:
-    """The last reading, or None if that failed. A BMC often stalls while the power changes."""
+def _poll_state(driver: PowerDriver, wanted: Collection[State], seconds: float) -> State | None:
+    """Read the state until it is a wanted one or the time is up, and return the last reading.
+
+    Return None if that reading failed. Failures do not end the wait, because a BMC often stalls
+    while the power changes.
+    """
     deadline = time.monotonic() + seconds
     while True:
         try:
-            state = hardware.state()
+            state = driver.state()
         except PowerError as error:
-            if error.outcome in _FINAL:
+            if error.outcome in _NEVER_RETRIED:
                 return None
             state = None
         left = deadline - time.monotonic()
@@ -38,17 +43,17 @@ def _watch(hardware: PowerDriver, wanted: Collection[State], seconds: float) -> 
         time.sleep(min(POLL, left))
 
 
-def _read_back(hardware: PowerDriver, wanted: Collection[State], seconds: float) -> State | None:
+def _read_back(driver: PowerDriver, wanted: Collection[State], seconds: float) -> State | None:
     try:
-        return _watch(hardware, wanted, seconds)
+        return _poll_state(driver, wanted, seconds)
     except Stopped:
-        # The command is out, and the report has to say so.
+        # The pod is being stopped, but the report must still say that the command was sent.
         return None
 
 
-def _steady(hardware: PowerDriver) -> State:
-    """The end of a transition in the other direction, during which a BMC takes no command."""
-    state = _watch(hardware, _STEADY, TRANSITION)
+def _wait_until_steady(driver: PowerDriver) -> State:
+    """Wait until the machine is fully on or off, since a BMC accepts no command in between."""
+    state = _poll_state(driver, _STEADY, TRANSITION)
     if state is None or state not in _STEADY:
         raise PowerError(
             f"the machine has been between on and off for {TRANSITION:.0f}s: "
@@ -57,67 +62,80 @@ def _steady(hardware: PowerDriver) -> State:
     return state
 
 
-def _command(
-    hardware: PowerDriver, verb: Verb, wanted: Collection[State], seconds: float
+def _send_and_read_back(
+    driver: PowerDriver, verb: Verb, wanted: Collection[State], seconds: float
 ) -> State | None:
-    """Send it to hardware that tells its state, and believe that state over the answer."""
+    """Send a command, and return the state that follows.
+
+    If the machine reaches a wanted state, a refusal or a lost answer does not count as an error.
+    """
     try:
-        retrying(lambda: hardware.send(verb))
+        retrying(lambda: driver.send(verb))
     except PowerError as error:
-        lost = isinstance(error, Unanswered)
-        if lost or error.outcome is Outcome.REFUSED:
-            state = _read_back(hardware, wanted, seconds if lost else 0)
+        unanswered = isinstance(error, Unanswered)
+        if unanswered or error.outcome is Outcome.REFUSED:
+            state = _read_back(driver, wanted, seconds if unanswered else 0)
             if state in wanted:
                 return state
         raise
-    return _read_back(hardware, wanted, seconds)
+    return _read_back(driver, wanted, seconds)
 
 
-def _blindly(hardware: PowerDriver, verb: Verb) -> Report:
-    retrying(lambda: hardware.send(verb))
+def _send_unchecked(driver: PowerDriver, verb: Verb) -> Report:
+    """Send a command to hardware that does not report its state."""
+    retrying(lambda: driver.send(verb))
     return Report(outcome=Outcome.SENT, message=f"the command to {verb.value} was sent")
 
 
-def on(hardware: PowerDriver) -> Report:
-    hardware.check(Verb.START)
-    state = retrying(hardware.state)
+def on(driver: PowerDriver) -> Report:
+    """Switch the machine on, unless it is on already."""
+    driver.check(Verb.START)
+    state = retrying(driver.state)
     if state is None:
-        return _blindly(hardware, Verb.START)
+        return _send_unchecked(driver, Verb.START)
     if state is State.STOPPING:
-        state = _steady(hardware)
+        state = _wait_until_steady(driver)
     if state in _UP:
         return _ALREADY_ON
-    if _command(hardware, Verb.START, _UP, READ_BACK) in _UP:
+    if _send_and_read_back(driver, Verb.START, _UP, READ_BACK) in _UP:
         return Report(outcome=Outcome.SWITCHED_ON, message="the machine was switched on")
     return Report(
         outcome=Outcome.SENT,
-        message="the command to switch the machine on was taken, but it does not read as on yet: "
-        "if it stays off, check its power supply",
+        message="the command to switch the machine on was accepted, but it does not read as on "
+        "yet: if it stays off, check its power supply",
     )
 
 
-def off(hardware: PowerDriver, wait: float, force: bool) -> Report:
+def off(driver: PowerDriver, wait: float, force: bool) -> Report:
+    """Shut the machine down or, with `force`, cut its power, unless it is off already.
+
+    `wait` is how many seconds to wait for the hardware to report that it is off.
+    """
     verb = Verb.CUT if force else Verb.SHUT_DOWN
-    hardware.check(verb)
-    state = retrying(hardware.state)
+    driver.check(verb)
+    state = retrying(driver.state)
     if state is None:
-        return _blindly(hardware, verb)
+        return _send_unchecked(driver, verb)
     if state is State.STARTING and not force:
-        state = _steady(hardware)
+        state = _wait_until_steady(driver)
     if state is State.STOPPING and not force:
-        state = _read_back(hardware, _DOWN, wait)
+        state = _read_back(driver, _DOWN, wait)
     elif state is not State.OFF:
-        state = _command(hardware, verb, _DOWN, max(wait, READ_BACK) if force else wait)
+        state = _send_and_read_back(driver, verb, _DOWN, max(wait, READ_BACK) if force else wait)
     if state is State.OFF:
         return _OFF
-    seen = "it was not seen to go off" if state is None else "it is still on"
+    observation = "it was not seen to go off" if state is None else "it is still on"
     remedy = "the hardware" if force else "that its operating system obeys the power button"
-    message = f"the command to {verb.value} was taken, but {seen}: if it stays on, check {remedy}"
+    message = (
+        f"the command to {verb.value} was accepted, but {observation}: "
+        f"if it stays on, check {remedy}"
+    )
     return Report(outcome=Outcome.STILL_ON, message=message)
 
 
-def status(hardware: PowerDriver) -> Report:
-    state = retrying(hardware.state)
+def status(driver: PowerDriver) -> Report:
+    """Report whether the machine is on. Raise Misconfigured if the driver cannot read that."""
+    state = retrying(driver.state)
     if state is None:
         raise Misconfigured(
             f"this driver cannot tell whether the machine is on: use {choices_for('state')} "
@@ -127,7 +145,7 @@ def status(hardware: PowerDriver) -> Report:
 
 
 def switch_bmc(bmc: Driver, action: str) -> str:
-    """`power --host`: send at most one command, wait for nothing, and return the line to print."""
+    """Send at most one command for `power --host`, and return the line to print at once."""
     state = "on" if bmc.is_on() else "off"
     if action in ("status", state):
         return state

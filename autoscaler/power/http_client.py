@@ -1,4 +1,7 @@
-"""HTTP for the redfish and http drivers: bounded, verified, and to one host only."""
+"""The HTTP client of the redfish and http drivers.
+
+It limits time and size, verifies TLS, and follows no redirect to another host.
+"""
 
 import json
 import ssl
@@ -25,18 +28,22 @@ Auth = HTTPBasicAuth | HTTPDigestAuth
 
 @dataclass(frozen=True)
 class Request:
+    """An HTTP request that is ready to send. Its repr omits whatever may hold a secret."""
+
     method: str
     url: str = field(repr=False)
     where: str
-    """Names the other side in messages, as the URL may hold a secret."""
+    """The name of the device in messages, which never quote the URL as it may hold a secret."""
     changes: bool
-    """Whether it may have an effect, which a plug's GET does."""
+    """Whether the request may change something. Even a GET does on some smart plugs."""
     headers: Mapping[str, str | bytes] = field(default_factory=dict, repr=False)
     body: bytes | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
 class Answer:
+    """An HTTP response whose body has been read."""
+
     status: int
     headers: Mapping[str, str] = field(repr=False)
     body: bytes = field(repr=False)
@@ -50,11 +57,12 @@ class Answer:
         return self.body.decode(errors="replace")
 
     def offers(self, scheme: str) -> bool:
+        """Return whether the server offers this authentication scheme, given in lower case."""
         challenges = self.headers.get("WWW-Authenticate", "").lower().split(",")
         return any(challenge.split()[:1] == [scheme] for challenge in challenges)
 
     def json(self) -> Any:
-        """None if it is not JSON."""
+        """Return the parsed body, or None if it is not JSON."""
         try:
             return json.loads(self.body)
         except (ValueError, RecursionError):
@@ -62,16 +70,18 @@ class Answer:
 
 
 def basic(username: str, password: str) -> Auth:
+    """Return Basic authentication that encodes the login as UTF-8."""
     # Given text, requests would use Latin-1.
     return HTTPBasicAuth(username.encode(), password.encode())
 
 
 def host_of(url: str) -> str:
+    """Return the URL's host and port, without any login that it holds."""
     return url.split("/")[2].split("?")[0].split("#")[0].rpartition("@")[2]
 
 
 def dig(value: Any, *path: str) -> Any:
-    """What is at that path in a JSON value, or None."""
+    """Return what is at this path in a JSON value, or None. A step may be a list's index."""
     for step in path:
         if isinstance(value, list):
             value = {str(index): item for index, item in enumerate(value)}
@@ -79,13 +89,15 @@ def dig(value: Any, *path: str) -> Any:
     return value
 
 
-class _OwnAuthorities(HTTPAdapter):
+class _CaBundleAdapter(HTTPAdapter):
+    """A transport that trusts only the certificates in `caBundle`."""
+
     def __init__(self, context: ssl.SSLContext) -> None:
         super().__init__()
         self.poolmanager.connection_pool_kw["ssl_context"] = context
 
     def cert_verify(self, *_: Any, **__: Any) -> None:
-        """requests would add the public authorities here."""
+        """Do nothing, because requests would add the public authorities here."""
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
@@ -100,6 +112,7 @@ def _origin(url: str) -> tuple[str, str | None, int]:
 
 
 def _redirected(request: Request, answer: Answer) -> Request | None:
+    """Return the request that a redirect asks for, or None if it is not safe to follow."""
     try:
         url = urljoin(request.url, answer.headers["Location"])
         if _origin(url) != _origin(request.url):
@@ -113,7 +126,7 @@ def _redirected(request: Request, answer: Answer) -> Request | None:
 
 
 class Client:
-    """Uses no requests.Session, and so no proxy, .netrc or cookie."""
+    """Sends one driver's requests. It has no requests.Session, so no proxy, .netrc or cookie."""
 
     def __init__(self, driver: str, tls: Redfish | Http) -> None:
         self._driver = driver
@@ -133,24 +146,25 @@ class Client:
             self._context.verify_flags &= ~ssl.VERIFY_X509_STRICT
 
     def send(self, request: Request, auth: Auth | None = None) -> Answer:
+        """Return the answer, following redirects within the same origin, or raise PowerError."""
         for _ in range(_MOST_REDIRECTS + 1):
-            answer = self._once(request, auth)
+            answer = self._send_once(request, auth)
             if not 300 <= answer.status < 400:
                 return answer
-            if (following := _redirected(request, answer)) is None:
+            if (redirected := _redirected(request, answer)) is None:
                 break
-            request = following
+            request = redirected
         raise Misconfigured(
             f"{request.where} redirects the request (HTTP {answer.status}), and credentials are "
             f"not sent on: give {self._driver} the final URL, with https if it needs that"
         )
 
-    def _once(self, request: Request, auth: Auth | None) -> Answer:
+    def _send_once(self, request: Request, auth: Auth | None) -> Answer:
         try:
             return retry.within(retry.EXCHANGE_TIMEOUT, lambda: self._exchange(request, auth))
         except (OSError, ValueError, urllib3.exceptions.HTTPError) as error:
-            # The libraries' messages quote the URL.
-            raise self._explain(request, error) from None
+            # The libraries' messages quote the URL, which may hold a secret, so they are dropped.
+            raise self._to_power_error(request, error) from None
 
     def _exchange(self, request: Request, auth: Auth | None) -> Answer:
         prepared = requests.Request(
@@ -162,8 +176,8 @@ class Client:
             "verify": self._verify,
             "timeout": (retry.CONNECT_TIMEOUT, retry.EXCHANGE_TIMEOUT),
         }
-        # A connection for each request: small servers drop idle ones, which loses a command.
-        adapter = _OwnAuthorities(self._context) if self._context else HTTPAdapter()
+        # Each request opens a connection: small servers drop idle ones, which loses a command.
+        adapter = _CaBundleAdapter(self._context) if self._context else HTTPAdapter()
         try:
             response = adapter.send(prepared, **options)
             answer = self._read(request, response)
@@ -184,7 +198,9 @@ class Client:
                 )
         return Answer(response.status_code, response.headers, body)
 
-    def _explain(self, request: Request, error: Exception) -> PowerError:
+    def _to_power_error(self, request: Request, error: Exception) -> PowerError:
+        """Return an error in our own words, with a remedy, for a library's exception."""
+
         def caused_by(*kinds: type[BaseException]) -> bool:
             return any(isinstance(cause, kinds) for cause in _causes(error))
 
@@ -196,7 +212,8 @@ class Client:
                 f"host: put its authority in {self._driver}.caBundle, or set insecureSkipVerify",
                 Outcome.UNTRUSTED,
             )
-        if caused_by(urllib3.exceptions.ConnectTimeoutError):  # also refused, and no such name
+        # This class also covers a refused connection, and a name that does not resolve.
+        if caused_by(urllib3.exceptions.ConnectTimeoutError):
             return Unreached(
                 f"{request.where} cannot be reached: check the URL in {self._driver}, "
                 "and that the node which runs this pod can reach it"
@@ -211,10 +228,11 @@ class Client:
                 f"no request can be made to {request.where}: "
                 f"check the URL and the headers in {self._driver}"
             )
-        return _silence(request, "did not answer")
+        return _no_answer_error(request, "did not answer")
 
 
-def _silence(request: Request, problem: str) -> PowerError:
+def _no_answer_error(request: Request, problem: str) -> PowerError:
+    """Return Unanswered if the request may have had an effect, and otherwise Unreached."""
     if request.changes:
         return Unanswered(
             f"{request.where} {problem}, though the request may have got through: check on it"
@@ -223,5 +241,6 @@ def _silence(request: Request, problem: str) -> PowerError:
 
 
 def raise_if_busy(request: Request, answer: Answer) -> None:
+    """Raise PowerError if the status says that the device is overloaded or unavailable."""
     if answer.status in _BUSY:
-        raise _silence(request, f"is unavailable (HTTP {answer.status})")
+        raise _no_answer_error(request, f"is unavailable (HTTP {answer.status})")

@@ -1,4 +1,4 @@
-"""One run of a power pod: from its arguments to a report, whatever goes wrong."""
+"""Runs one action in a power pod, and turns whatever happens into a report."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -32,25 +32,28 @@ def load_driver(spec: settings.Settings, credentials: Path | None) -> PowerDrive
     return create(spec)
 
 
-def _act(action: str, spec: str, credentials: Path | None, wait: str | None, force: bool) -> Report:
+def _run_action(
+    action: str, spec: str, credentials: Path | None, wait: str | None, force: bool
+) -> Report:
     if force and action != "off":
         raise Misconfigured("--force cuts the power: use it only with off")
     try:
         seconds = parse_duration(wait or "0").total_seconds()
     except ValueError as error:
         raise Misconfigured(f"--wait: {error}") from None
-    hardware = load_driver(settings.parse(spec), credentials)
+    driver = load_driver(settings.parse(spec), credentials)
     try:
         if action == "off":
-            return actions.off(hardware, seconds, force)
-        return actions.on(hardware) if action == "on" else actions.status(hardware)
+            return actions.off(driver, seconds, force)
+        return actions.on(driver) if action == "on" else actions.status(driver)
     finally:
-        # The outcome is settled by now.
+        # The outcome is known by now, so a signal must not replace it.
         with suppress(Stopped):
-            hardware.close()
+            driver.close()
 
 
-def _fitted(outcome: Outcome, message: str) -> Report:
+def _bounded_report(outcome: Outcome, message: str) -> Report:
+    """Return a report whose message is one line, cut so that it fits a termination message."""
     line = " ".join(message.encode(errors="replace").decode().split())[:_MOST_BYTES]
     report = Report(outcome=outcome, message=line)
     while len(report.model_dump_json().encode()) > _MOST_BYTES:
@@ -59,19 +62,20 @@ def _fitted(outcome: Outcome, message: str) -> Report:
 
 
 def run(action: str, spec: str, credentials: Path | None, wait: str | None, force: bool) -> Report:
+    """Run "on", "off" or "status" with the driver in `spec`, and report any failure too."""
     try:
         with stoppable():
-            return _act(action, spec, credentials, wait, force)
+            return _run_action(action, spec, credentials, wait, force)
     except PowerError as error:
-        return _fitted(error.outcome, str(error))
+        return _bounded_report(error.outcome, str(error))
     except Stopped:
-        return _fitted(
+        return _bounded_report(
             Outcome.UNREACHABLE,
             "the driver was stopped before the hardware answered: check that it can be reached",
         )
     except Exception as error:
         # Firmware can trip up any library, whose message may then quote a credential.
-        return _fitted(
+        return _bounded_report(
             Outcome.REFUSED,
             f"the driver met something that it cannot handle ({type(error).__name__}): "
             "check that the settings name the right device, or use another driver",

@@ -1,4 +1,4 @@
-"""How long a driver keeps trying, and how it stops."""
+"""The time limits and retries of the drivers, and their handling of SIGTERM and SIGINT."""
 
 import signal
 import time
@@ -19,10 +19,11 @@ RETRY_PAUSES = (1.0, 2.0)
 
 
 class Stopped(BaseException):
-    """The pod is being stopped. Not an Exception, so that no library swallows it."""
+    """The pod is being stopped. This is not an Exception, so that no library swallows it."""
 
 
 def retrying(attempt: Callable[[], T]) -> T:
+    """Return the result of `attempt`, which is called up to three times if it raises Unreached."""
     last_start = time.monotonic() + RETRY_WINDOW
     for pause in RETRY_PAUSES:
         try:
@@ -35,26 +36,29 @@ def retrying(attempt: Callable[[], T]) -> T:
 
 
 def within(seconds: float, work: Callable[[], T]) -> T:
-    """The result, or TimeoutError. A socket's timeout misses DNS, and a peer that trickles."""
+    """Run `work` in a thread and return its result, or raise TimeoutError after `seconds`.
+
+    A socket's own timeout covers neither a DNS lookup nor a peer that sends very slowly.
+    """
     return detached(work).result(seconds)
 
 
 @contextmanager
 def _on_signal(react: Callable[[int], None]) -> Iterator[None]:
-    before = {
+    previous_handlers = {
         number: signal.signal(number, lambda number, _: react(number))
         for number in (signal.SIGTERM, signal.SIGINT)
     }
     try:
         yield
     finally:
-        for number, handler in before.items():
+        for number, handler in previous_handlers.items():
             signal.signal(number, handler)
 
 
 @contextmanager
 def stoppable() -> Iterator[None]:
-    """A signal raises Stopped, so that sessions are closed and the report is written."""
+    """Turn a signal in this block into Stopped, so that sessions close and a report is written."""
 
     def stop(_: int) -> None:
         raise Stopped
@@ -65,11 +69,11 @@ def stoppable() -> Iterator[None]:
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """A signal waits until the end of the block."""
-    held: list[int] = []
+    """Hold back SIGTERM and SIGINT until the end of this block."""
+    received: list[int] = []
     try:
-        with _on_signal(held.append):
+        with _on_signal(received.append):
             yield
     finally:
-        if held:
-            signal.raise_signal(held[0])
+        if received:
+            signal.raise_signal(received[0])

@@ -1,4 +1,4 @@
-"""A Secret as the kubelet mounts it: a directory with one file for each key."""
+"""Reads a Secret as the kubelet mounts it, which is a directory with one file for each key."""
 
 import json
 import re
@@ -8,21 +8,24 @@ from urllib.parse import quote, quote_plus
 
 from autoscaler.power import Misconfigured
 
-_LARGEST = 2**20  # as in Kubernetes
-_SHOWN = 4000
+_LARGEST_VALUE = 2**20  # Kubernetes' own limit for a Secret
+_MOST_LOGGED_CHARACTERS = 4000
 
 
 class Secret:
+    """A driver's credentials. `name` is for messages, and the values come from `directory`."""
+
     def __init__(self, name: str | None, directory: Path | None) -> None:
         self.name = name
         self._directory = directory
 
     def get(self, key: str) -> str | None:
+        """Return a key's value without its trailing line breaks, or None if it is missing."""
         if self._directory is None:
             return None
         try:
             with (self._directory / key).open("rb") as file:
-                return file.read(_LARGEST).decode().rstrip("\r\n")
+                return file.read(_LARGEST_VALUE).decode().rstrip("\r\n")
         except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
             return None
         except UnicodeDecodeError:
@@ -32,6 +35,7 @@ class Secret:
         raise Misconfigured(f"the key {key} of the Secret {self.name} {problem}")
 
     def need(self, key: str, alternative: str = "") -> str:
+        """Return a key's value, or raise Misconfigured. `alternative` adds a second remedy."""
         if self.name is None:
             raise Misconfigured(f"the key {key} is needed: set secretName to a Secret that has it")
         if (value := self.get(key)) is not None:
@@ -45,16 +49,18 @@ class Secret:
         )
 
     def username(self, declared: str | None) -> str:
+        """Return the username from the settings or, without one, from the key `username`."""
         return declared or self.need("username", "set username")
 
     def log(self, label: str, remote: str) -> None:
-        """Print what the other side said, without the Secret's values."""
+        """Print text that came from the device, with the Secret's values masked."""
         if spellings := sorted(self._spellings(), key=len, reverse=True):
             remote = re.sub("|".join(map(re.escape, spellings)), "***", remote, flags=re.IGNORECASE)
-        for line in remote[:_SHOWN].splitlines():
+        for line in remote[:_MOST_LOGGED_CHARACTERS].splitlines():
             print(f"{label}: {''.join(c if c.isprintable() else ' ' for c in line)}", flush=True)
 
     def _spellings(self) -> set[str]:
+        """Return each line of each value as it is, and as it would appear in a URL or in JSON."""
         lines: list[str] = []
         with suppress(OSError):
             for file in self._directory.iterdir() if self._directory else ():

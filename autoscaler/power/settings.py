@@ -1,4 +1,4 @@
-"""Reads --spec."""
+"""Parses the --spec flag into the settings of one driver."""
 
 import json
 from pathlib import Path
@@ -36,6 +36,7 @@ _FORMS = {
 
 
 def _load(text: str) -> Any:
+    """Return the JSON or YAML value in the text, or in the file that `@FILE` names."""
     if text.startswith("@"):
         try:
             text = Path(text[1:]).read_text(encoding="utf-8")
@@ -56,6 +57,7 @@ def _load(text: str) -> Any:
 
 
 def _explain(driver: str, fault: ErrorDetails) -> str:
+    """Return the field's path and a remedy for one validation error, without the value."""
     path = [driver, *(str(part) for part in fault["loc"] if part != "[key]")]
     remedy = _REMEDIES.get(fault["type"], fault["msg"].removeprefix("Value error, "))
     if fault["type"] == "string_pattern_mismatch" and path[-1] in _FORMS:
@@ -64,12 +66,13 @@ def _explain(driver: str, fault: ErrorDetails) -> str:
 
 
 def parse(text: str) -> Settings:
+    """Return the settings of the one driver in the text, or raise Misconfigured."""
     content = _load(text)
     keys = list(content) if isinstance(content, dict) else []
     if len(keys) != 1 or keys[0] not in DRIVERS:
-        found = f", not {' and '.join(map(str, keys))}" if keys else ""
+        given = f", not {' and '.join(map(str, keys))}" if keys else ""
         raise Misconfigured(
-            f"--spec must be a mapping with exactly one of the keys {', '.join(DRIVERS)}{found}"
+            f"--spec must be a mapping with exactly one of the keys {', '.join(DRIVERS)}{given}"
         )
     (driver,) = keys
     try:

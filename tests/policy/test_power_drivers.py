@@ -44,7 +44,7 @@ def run(driver="ipmi", outcome=None, code=0, attempt=1, **more):
 
 
 @pytest.mark.parametrize(
-    ("found", "up", "down"),
+    ("slot_spec", "up", "down"),
     [
         (spec(IPMI), "ipmi", "ipmi"),
         (spec(WOL | SSH), "wakeOnLan", "ssh"),
@@ -54,8 +54,8 @@ def run(driver="ipmi", outcome=None, code=0, attempt=1, **more):
         (spec(WOL | {"manual": {}}), "wakeOnLan", "manual"),
     ],
 )
-def test_each_direction_has_its_own_driver(found, up, down):
-    assert [power_drivers.chosen(found, direction) for direction in Direction] == [up, down]
+def test_each_direction_has_its_own_driver(slot_spec, up, down):
+    assert [power_drivers.chosen(slot_spec, direction) for direction in Direction] == [up, down]
 
 
 @pytest.mark.parametrize(
@@ -114,12 +114,12 @@ def test_no_cut_without_permission_after_a_veto_or_twice():
     cuts = 0
     kinds = itertools.product([None, *Driver], [None, *Outcome], RunState, (True, None))
     runs = [run(driver, outcome, state=state, cut=cut) for driver, outcome, state, cut in kinds]
-    for found, ended, verdict, came_up in itertools.product(
+    for slot_spec, ended, verdict, came_up in itertools.product(
         map(spec, powers), runs, Verdict, (True, False)
     ):
-        if calls_for_cut(found, ended, verdict, came_up):
+        if calls_for_cut(slot_spec, ended, verdict, came_up):
             cuts += 1
-            assert (found.power.allow_power_cut, found.power.wake_on_lan, ended.cut) == (
+            assert (slot_spec.power.allow_power_cut, slot_spec.power.wake_on_lan, ended.cut) == (
                 True,
                 None,
                 None,

@@ -64,7 +64,7 @@ def slot(name="w1", **spec):
 
 
 def declaring(table):
-    return {field: dict.fromkeys(found, "v") for field, found in table.items()}
+    return {field: dict.fromkeys(reserved, "v") for field, reserved in table.items()}
 
 
 async def refusal(lab, manifest):
@@ -76,12 +76,12 @@ async def refusal(lab, manifest):
 async def test_one_refusal_lists_every_offending_key_with_its_owner_and_a_remedy(guarded):
     manifest = slot(**declaring(RESERVED))
     manifest["spec"]["nodeLabels"]["not a key"] = "v"
-    told = await guarded.kubectl("apply", "-f", "-", stdin=json.dumps(manifest), fails=True)
-    assert "13 faults" in told
-    assert 'spec.nodeLabels["not a key"]: this is not a valid key' in told
+    output = await guarded.kubectl("apply", "-f", "-", stdin=json.dumps(manifest), fails=True)
+    assert "13 faults" in output
+    assert 'spec.nodeLabels["not a key"]: this is not a valid key' in output
     for field, owners in RESERVED.items():
         for key, owner in owners.items():
-            (line,) = (line for line in told.splitlines() if f'spec.{field}["{key}"]' in line)
+            (line,) = (line for line in output.splitlines() if f'spec.{field}["{key}"]' in line)
             assert f"reserved for {owner}" in line
             assert "remove it, or use a prefix of your own" in line
     await guarded.apply(slot(**declaring(YOURS)))
@@ -89,19 +89,19 @@ async def test_one_refusal_lists_every_offending_key_with_its_owner_and_a_remedy
 
 async def test_annotations_may_take_256_kb_and_not_a_byte_more(guarded):
     await guarded.apply(slot(nodeAnnotations={"ab": "é" * (2**17 - 1)}))
-    told = await refusal(guarded, slot(nodeAnnotations={"abc": "é" * (2**17 - 1)}))
-    assert "spec.nodeAnnotations: 262145 bytes is over the 256 kB" in told
+    output = await refusal(guarded, slot(nodeAnnotations={"abc": "é" * (2**17 - 1)}))
+    assert "spec.nodeAnnotations: 262145 bytes is over the 256 kB" in output
 
 
 async def test_a_second_slot_or_live_claim_is_refused_by_name_even_in_one_file(guarded):
     lab = guarded
     both = yaml.dump_all([slot("first", maintenance=True), slot("second")])
-    told = await lab.kubectl("apply", "-f", "-", stdin=both, fails=True)
-    assert 'the slot "first" already stands for the machine "w1"' in told
+    output = await lab.kubectl("apply", "-f", "-", stdin=both, fails=True)
+    assert 'the slot "first" already stands for the machine "w1"' in output
 
     both = yaml.dump_all([manifests.claim(name, "first") for name in ("mine", "yours")])
-    told = await lab.kubectl("apply", "-f", "-", stdin=both, fails=True)
-    assert 'already has the live claim "mine"' in told
+    output = await lab.kubectl("apply", "-f", "-", stdin=both, fails=True)
+    assert 'already has the live claim "mine"' in output
 
     # The moment that the first is deleted, it is no obstacle.
     await lab.delete(Claim, "mine")
@@ -117,13 +117,13 @@ async def test_a_slot_that_predates_a_rule_can_be_edited_and_deleted_but_not_mad
     await lab.start()
     await lab.site.register_webhooks()
 
-    told = await lab.kubectl(
+    output = await lab.kubectl(
         "patch", "slot", "w1", "--type=merge", "-p", '{"spec":{"maintenance":true}}'
     )
-    assert 'Warning: spec.nodeLabels["kubernetes.io/old"]' in told
+    assert 'Warning: spec.nodeLabels["kubernetes.io/old"]' in output
     old["spec"]["nodeLabels"]["kubernetes.io/new"] = "v"
-    told = await refusal(lab, old)
-    assert ("kubernetes.io/new" in told, "kubernetes.io/old" in told) == (True, False)
+    output = await refusal(lab, old)
+    assert ("kubernetes.io/new" in output, "kubernetes.io/old" in output) == (True, False)
 
     await lab.operator.process.stop()
     await lab.delete(Slot, "w1")
@@ -147,17 +147,17 @@ async def test_validate_and_the_api_server_give_each_form_the_same_verdict(guard
         arguments = ("create", "--dry-run=server", "-f", str(file))
         if "kind: Group" in str(form.text) or "json" in name:
             file.write_bytes(form.content.replace(b"pool", b"fresh"))
-        code, _, told = await guarded.site.plane.kubectl("-n", guarded.namespace, *arguments)
+        code, _, output = await guarded.site.plane.kubectl("-n", guarded.namespace, *arguments)
         offline = check.everything(documents.read([file]), guarded.namespace)
-        assert (bool(code), bool(offline.errors)) == (bool(form.field),) * 2, (name, told)
-        assert (form.field or form.remedy) in told, (name, told)
-        assert "hunter2" not in told
+        assert (bool(code), bool(offline.errors)) == (bool(form.field),) * 2, (name, output)
+        assert (form.field or form.remedy) in output, (name, output)
+        assert "hunter2" not in output
 
 
 async def test_a_slot_whose_machine_never_joined_is_accepted_with_a_warning(guarded):
-    told = await guarded.kubectl("apply", "-f", "-", stdin=admission_cases.SLOT)
-    assert 'Warning: spec.kubernetesNodeName: no Node "w1" has joined yet' in told
-    assert "no Group" not in told
+    output = await guarded.kubectl("apply", "-f", "-", stdin=admission_cases.SLOT)
+    assert 'Warning: spec.kubernetesNodeName: no Node "w1" has joined yet' in output
+    assert "no Group" not in output
 
 
 async def test_every_accepted_form_is_read_by_the_operator_as_its_author_meant(guarded):
@@ -274,8 +274,8 @@ async def test_a_malformed_or_oversized_review_gets_a_clear_4xx(lab, path):
         review(uid=None): "request.uid",
         review(object=3): "request.object",
     }.items():
-        status, told = await post(lab, path, body)
-        assert (status, words in told) == (400, True), told
+        status, output = await post(lab, path, body)
+        assert (status, words in output) == (400, True), output
     assert (await post(lab, path, review(), "text/plain"))[0] == 415
 
     for version in (keys.API_VERSION, "v1"):

@@ -1,1 +1,1 @@
-"""One module for each way to switch a machine."""
+"""The drivers' implementations. `autoscaler.api.power.ABILITIES` names each of them."""

@@ -1,4 +1,4 @@
-"""IPMI 2.0 over LAN."""
+"""The ipmi driver, for a BMC that speaks IPMI 2.0 over LAN."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -39,54 +39,59 @@ _TAG, _STATUS, _AUTH_ALGORITHM = 0, 1, 16
 
 
 class _Chassis:
-    # Raw commands, as pyghmi's own power methods first probe for vendor extensions.
+    # It sends raw commands, because pyghmi's own power methods first probe for vendor extensions.
     def __init__(self, session: Any) -> None:
         self._session = session
 
-    def _ask(self, command: int, *data: int) -> Any:
+    def _raw_command(self, command: int, *data: int) -> Any:
         reply = self._session.raw_command(netfn=_CHASSIS, command=command, data=data)
         if "error" in reply:
             raise PyghmiException(reply["error"])
         return reply["data"]
 
     def is_on(self) -> bool:
-        return bool(self._ask(_GET_STATUS)[0] & 1)
+        return bool(self._raw_command(_GET_STATUS)[0] & 1)
 
     def switch_on(self) -> None:
-        self._ask(_CONTROL, _POWER_UP)
+        self._raw_command(_CONTROL, _POWER_UP)
 
     def shut_down(self) -> None:
-        self._ask(_CONTROL, _SOFT_SHUTDOWN)
+        self._raw_command(_CONTROL, _SOFT_SHUTDOWN)
 
 
 def _remedy(cause: str) -> str:
-    if "timeout" in cause.lower() or "transmit" in cause.lower():
+    """Return advice for a failure. It matches pyghmi's text, as pyghmi gives no error code."""
+    if not cause or "timeout" in cause.lower() or "transmit" in cause.lower():
         return "check --host, --port and --username, and that IPMI over LAN is enabled"
     return "check the user's name, password and privileges"
 
 
 @contextmanager
 def connect(host: str, port: int, username: str, password: str) -> Iterator[Driver]:
+    """Open an IPMI session for `power --host`, and log out when the block ends."""
     try:
         session = Command(bmc=host, port=port, userid=username, password=password)
         try:
             yield _Chassis(session)
         finally:
-            # A BMC has only a few sessions.
+            # A BMC has only a few sessions, so none may be left open.
             with suppress(PyghmiException):
                 session.ipmi_session.logout()
     except (PyghmiException, OSError) as error:
-        cause = str(error) or "timeout"
-        raise PowerError(f"the BMC at {host}:{port}: {cause}: {_remedy(cause)}") from error
+        cause, remedy = str(error) or "timeout", _remedy(str(error))
+        raise PowerError(f"the BMC at {host}:{port}: {cause}: {remedy}") from error
 
 
 def _open_session(pinned: int | None, **login: Any) -> Any:
-    """pyghmi cannot pin a cipher suite, and falls back to 3 only after a proper refusal of 17."""
+    """Log in with the pinned cipher suite or, without one, with 17 or 3.
+
+    pyghmi's own session cannot pin a suite, and falls back to 3 only after a proper refusal of 17.
+    """
     hashes = [_HASHES[pinned]] if pinned else list(_HASHES.values())
 
     class Negotiating(Session):  # type: ignore[misc]
         def _open_rmcpplus_request(self) -> None:
-            # They take turns, as some BMCs ignore an offer that they do not know.
+            # The suites are offered in turn, as some BMCs ignore an offer that they do not know.
             self.attemptedhash = hashes.pop(0)
             hashes.append(self.attemptedhash)
             super()._open_rmcpplus_request()
@@ -95,7 +100,7 @@ def _open_session(pinned: int | None, **login: Any) -> Any:
             if self.sessioncontext != "OPENSESSION" or data[_TAG] != self.rmcptag:
                 return None
             status = data[_STATUS]
-            # Others say yes to any offer and name their own suite, which crashes pyghmi.
+            # Some BMCs accept any offer but name a suite of their own, which crashes pyghmi.
             if not status and data[_AUTH_ALGORITHM] == _AUTH_ALGORITHMS[self.attemptedhash]:
                 hashes[:] = [self.attemptedhash]
                 return super()._got_rmcp_response(data)
@@ -111,6 +116,8 @@ def _open_session(pinned: int | None, **login: Any) -> Any:
 
 
 class IpmiDriver:
+    """Switches a machine with IPMI chassis commands, all in one session."""
+
     def __init__(self, settings: Ipmi, secret: Secret) -> None:
         self._settings = settings
         self._secret_name = secret.name
@@ -129,22 +136,23 @@ class IpmiDriver:
         require_ability(self._settings, verb)
 
     def state(self) -> State | None:
-        data = self._ask("tell the power state", _GET_STATUS)
+        data = self._raw_command("tell the power state", _GET_STATUS)
         if not data:
             raise PowerError(f"{self._where} sent an empty chassis status: restart the BMC")
         return State.ON if data[0] & 1 else State.OFF
 
     def send(self, verb: Verb) -> None:
-        self._ask(verb.value, _CONTROL, _CONTROLS[verb])
+        self._raw_command(verb.value, _CONTROL, _CONTROLS[verb])
 
     def close(self) -> None:
         session, self._session = self._session, None
         if session is not None:
-            # A BMC has only a few sessions.
+            # A BMC has only a few sessions, so none may be left open.
             with uninterrupted(), suppress(PyghmiException, OSError):
                 session.logout()
 
-    def _ask(self, purpose: str, command: int, *data: int) -> Any:
+    def _raw_command(self, purpose: str, command: int, *data: int) -> Any:
+        """Send a chassis command and return the reply's data. `purpose` is for messages."""
         if self._session is None:
             self._log_in()
         try:
@@ -154,10 +162,12 @@ class IpmiDriver:
         code = reply.get("code", _TIMED_OUT)
         if code == _TIMED_OUT:
             self.close()
-            kind = Unanswered if command == _CONTROL else Unreached
-            raise kind(f"{self._where} fell silent when asked to {purpose}: check its network")
+            error_class = Unanswered if command == _CONTROL else Unreached
+            raise error_class(
+                f"{self._where} fell silent when asked to {purpose}: check its network"
+            )
         if code == _INSUFFICIENT_PRIVILEGE:
-            raise self._unprivileged()
+            raise self._privilege_error()
         if code:
             raise PowerError(
                 f"{self._where} would not {purpose} (completion code {code:#04x}): "
@@ -172,19 +182,22 @@ class IpmiDriver:
                     self._settings.cipher_suite,
                     bmc=self._settings.host,
                     port=self._settings.port,
-                    # Given text, pyghmi answers a second login with the first one's dead session.
+                    # Bytes, because with text pyghmi reuses the first login's dead session.
                     userid=self._username.encode(),
                     password=self._password.encode(),
                 )
         except (OSError, UnicodeError):
-            raise self._unreached() from None
+            raise self._no_answer_error() from None
         except PyghmiException as error:
-            raise self._explain(str(error).lower()) from None
+            raise self._login_error(str(error).lower()) from None
 
-    def _explain(self, cause: str) -> PowerError:
-        """In our own words, as pyghmi's may hold the username."""
-        if "privelege" in cause or "role" in cause:  # sic
-            return self._unprivileged()
+    def _login_error(self, cause: str) -> PowerError:
+        """Return an error in our own words for a failed login, as pyghmi's may hold the username.
+
+        It matches pyghmi's text, because pyghmi gives no error code.
+        """
+        if "privelege" in cause or "role" in cause:  # pyghmi spells it so
+            return self._privilege_error()
         if any(word in cause for word in ("password", "name", "rakp4")):
             return PowerError(
                 f"{self._where} refused the login: "
@@ -203,16 +216,16 @@ class IpmiDriver:
             return Unreached(
                 f"{self._where} has no free session: wait for others to expire, or restart it"
             )
-        return self._unreached()
+        return self._no_answer_error()
 
-    def _unprivileged(self) -> PowerError:
+    def _privilege_error(self) -> PowerError:
         return PowerError(
             f"{self._where} does not let this user control the power: "
             "give it the Operator privilege on the LAN channel",
             Outcome.BAD_CREDENTIALS,
         )
 
-    def _unreached(self) -> PowerError:
+    def _no_answer_error(self) -> PowerError:
         return Unreached(
             f"{self._where} does not answer: check ipmi.host, ipmi.port and the username, "
             "and that IPMI over LAN is enabled"

@@ -1,4 +1,4 @@
-"""Redfish: a system's PowerState, and its Reset action."""
+"""The redfish driver, for a BMC that speaks Redfish."""
 
 import re
 from typing import Any
@@ -16,7 +16,7 @@ _STATES = {
     "poweringoff": State.STOPPING,
 }
 _BUTTON = "PushPowerButton"
-# The best first.
+# The reset types for each command, in order of preference.
 _RESET_TYPES = {
     Verb.START: ("On", "ForceOn", _BUTTON),
     Verb.SHUT_DOWN: ("GracefulShutdown", _BUTTON),
@@ -36,6 +36,8 @@ def _state_of(system: dict[str, Any]) -> State | None:
 
 
 class RedfishDriver:
+    """Reads a system's PowerState, and switches it with its Reset action."""
+
     def __init__(self, settings: Redfish, secret: Secret) -> None:
         if not _URL.fullmatch(settings.url):
             raise Misconfigured(
@@ -43,7 +45,7 @@ class RedfishDriver:
                 "put a system's id in redfish.system, and a password in the Secret"
             )
         self._settings = settings
-        self._id = settings.system
+        self._system_id = settings.system
         self._secret = secret
         self._service = Service(settings, secret)
         self._path: str | None = None
@@ -57,9 +59,9 @@ class RedfishDriver:
     def send(self, verb: Verb) -> None:
         where = self._service.where
         action = http_client.dig(self._system(), "Actions", "#ComputerSystem.Reset")
-        reset_type = self._choose(verb, self._allowed(action))
+        reset_type = self._choose_reset_type(verb, self._allowed_reset_types(action))
         target = link(http_client.dig(action, "target"))
-        target = target or f"{self._find().rstrip('/')}/Actions/ComputerSystem.Reset"
+        target = target or f"{self._system_path().rstrip('/')}/Actions/ComputerSystem.Reset"
         answer = self._service.post(target, {"ResetType": reset_type})
         if not answer.ok:
             error = http_client.dig(answer.json(), "error")
@@ -77,16 +79,19 @@ class RedfishDriver:
         self._service.close()
 
     def _system(self) -> dict[str, Any]:
-        return self._service.get(self._find())
+        return self._service.get(self._system_path())
 
-    def _find(self) -> str:
+    def _system_path(self) -> str:
+        """Return the path of the system that the settings name, or of the BMC's only one."""
         if self._path is None:
             members = map(link, _items(self._service.get(SYSTEMS).get("Members")))
             paths = {path.rstrip("/").rpartition("/")[2]: path for path in members if path}
-            matching = [path for name, path in paths.items() if self._id in (None, name)]
+            matching = [path for name, path in paths.items() if self._system_id in (None, name)]
             if len(matching) != 1:
                 self._secret.log("system", "\n".join(paths))
-                problem = f"no system {self._id}" if self._id else f"{len(paths)} systems"
+                problem = (
+                    f"no system {self._system_id}" if self._system_id else f"{len(paths)} systems"
+                )
                 raise Misconfigured(
                     f"{self._service.where} has {problem}: "
                     "set redfish.system to one of the ids in the pod's log"
@@ -94,15 +99,15 @@ class RedfishDriver:
             (self._path,) = matching
         return self._path
 
-    def _allowed(self, action: Any) -> list[Any]:
-        """Empty if the firmware does not say."""
+    def _allowed_reset_types(self, action: Any) -> list[Any]:
+        """Return the reset types that the firmware lists. The list is empty if it does not say."""
         if inline := _items(http_client.dig(action, "ResetType@Redfish.AllowableValues")):
             return inline
         if (info := link(http_client.dig(action, "@Redfish.ActionInfo"))) is None:
             return []
         try:
             parameters = _items(self._service.get(info).get("Parameters"))
-        except Misconfigured:  # a dead link
+        except Misconfigured:  # the firmware links to a resource that it does not serve
             return []
         return [
             value
@@ -111,7 +116,7 @@ class RedfishDriver:
             for value in _items(parameter.get("AllowableValues"))
         ]
 
-    def _choose(self, verb: Verb, allowed: list[Any]) -> str:
+    def _choose_reset_type(self, verb: Verb, allowed: list[Any]) -> str:
         where, candidates = self._service.where, _RESET_TYPES[verb]
         chosen = next((name for name in candidates if name in allowed or not allowed), None)
         if chosen is None:

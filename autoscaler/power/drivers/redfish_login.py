@@ -1,4 +1,4 @@
-"""Requests to a Redfish service, with one login attempt and no session left behind."""
+"""Sends requests to a Redfish service, with one login attempt and no session left open."""
 
 import json
 import re
@@ -19,7 +19,7 @@ _NO_SUCH_SERVICE = (404, 405, 501)
 
 
 def link(value: Any) -> str | None:
-    """A link's path. Its host is dropped, so that credentials go to the BMC alone."""
+    """Return a link's path, or None. Its host is dropped, so credentials go only to the BMC."""
     target = value.get("@odata.id") if isinstance(value, dict) else value
     with suppress(ValueError):
         if isinstance(target, str) and (path := urlsplit(target).path).startswith("/"):
@@ -28,6 +28,8 @@ def link(value: Any) -> str | None:
 
 
 class Service:
+    """A BMC's Redfish service. The first request logs in."""
+
     def __init__(self, settings: Redfish, secret: Secret) -> None:
         host = http_client.host_of(settings.url)
         self.where = f"the BMC at {host}"
@@ -40,6 +42,7 @@ class Service:
         self._session: str | None = None
 
     def get(self, path: str) -> dict[str, Any]:
+        """Return the resource at this path, or raise PowerError."""
         answer = self._call("GET", path)
         if answer.status >= 500:
             raise PowerError(f"{self.where} fails with HTTP {answer.status}: restart the BMC")
@@ -51,9 +54,11 @@ class Service:
         return resource
 
     def post(self, path: str, body: dict[str, str]) -> http_client.Answer:
+        """Post the body and return the answer. The caller must check whether it is a refusal."""
         return self._call("POST", path, body)
 
     def close(self) -> None:
+        """Log out, if a session was opened."""
         if self._session is None:
             return
         with uninterrupted():
@@ -77,6 +82,7 @@ class Service:
 
     def _send(self, request: http_client.Request) -> http_client.Answer:
         answer = self._client.send(request, self._auth)
+        # Vendors share no error code for a missing licence, so this matches their text.
         if answer.status in (400, 402, 403) and re.search("licen[cs]e", answer.text, re.IGNORECASE):
             raise PowerError(
                 f"{self.where} needs a licence for Redfish: "
@@ -102,9 +108,10 @@ class Service:
         return answer
 
     def _log_in(self) -> None:
-        """Basic where it is offered, as that leaves nothing open even if the pod is killed.
+        """Choose Basic authentication if the BMC offers it, and otherwise open a session.
 
-        The choice is made without credentials: trying both would be two failed logins.
+        Basic leaves nothing open even if the pod is killed. The choice is made with a request that
+        has no credentials, because trying both with a wrong password would be two failed logins.
         """
         request = self._request("GET", SYSTEMS)
         probe = self._send(request)

@@ -1,4 +1,4 @@
-"""Shuts a machine down by a command over SSH."""
+"""The ssh driver, which can only shut down."""
 
 import base64
 import io
@@ -30,7 +30,7 @@ from autoscaler.power.secret import Secret
 COMMAND_TIMEOUT = 60.0
 _PRIVATE_KEY = "ssh-privatekey"
 _MOST_OUTPUT = 2**16
-# A key's type: the algorithms that prove it.
+# The signature algorithms for each type of host key.
 _ALGORITHMS = {
     "ssh-ed25519": ["ssh-ed25519"],
     **{f"ecdsa-sha2-nistp{bits}": [f"ecdsa-sha2-nistp{bits}"] for bits in (256, 384, 521)},
@@ -43,7 +43,7 @@ logging.getLogger("paramiko").addHandler(logging.NullHandler())
 
 
 def _host_keys(text: str) -> list[tuple[str, bytes]]:
-    """Type and blob, from `[hosts] type base64 [comment]` lines."""
+    """Return the type and bytes of each usable key in `[hosts] type base64 [comment]` lines."""
     keys = []
     lines = [line.split() for line in text.splitlines()]
     for words in (words for words in lines if words and not words[0].startswith("#")):
@@ -89,8 +89,11 @@ def _private_key(text: str, secret: Secret) -> paramiko.PKey:
     )
 
 
-def _answers(transport: paramiko.Transport) -> bool:
-    """A machine whose network goes first leaves the connection open, and dead."""
+def _still_connected(transport: paramiko.Transport) -> bool:
+    """Return whether the server still answers.
+
+    A machine that takes its network down first leaves the connection open, but dead.
+    """
     with suppress(*_BROKEN):
         # A server that does not know this request still answers it.
         retry.within(
@@ -101,17 +104,21 @@ def _answers(transport: paramiko.Transport) -> bool:
 
 
 class SshDriver:
+    """Shuts a machine down by running a command on it, once its host key has been verified."""
+
     def __init__(self, settings: Ssh, secret: Secret) -> None:
         self._settings = settings
         self._secret = secret
         self._where = endpoint(settings.host, settings.port)
         self._host_keys = _host_keys(settings.host_key)
         self._username = secret.username(settings.username)
-        self._proof: paramiko.PKey | str
+        self._credential: paramiko.PKey | str
         if secret.get(_PRIVATE_KEY) is None and (password := secret.get("password")) is not None:
-            self._proof = password
+            self._credential = password
         else:
-            self._proof = _private_key(secret.need(_PRIVATE_KEY, "with the key password"), secret)
+            self._credential = _private_key(
+                secret.need(_PRIVATE_KEY, "with the key password"), secret
+            )
 
     def check(self, verb: Verb) -> None:
         require_ability(self._settings, verb)
@@ -123,6 +130,7 @@ class SshDriver:
         try:
             transport = retry.within(retry.EXCHANGE_TIMEOUT, self._connect)
         except IncompatiblePeer as error:
+            # Only paramiko's text says which kind of algorithm did not match.
             if "host key" in str(error):
                 raise self._untrusted("has no host key of a type that ssh.hostKey lists") from None
             raise PowerError(
@@ -134,18 +142,20 @@ class SshDriver:
                 "check ssh.host and ssh.port, and that the machine is up"
             ) from None
         with transport:
-            shown = transport.get_remote_server_key()
-            if (shown.get_name(), shown.asbytes()) not in self._host_keys:
-                raise self._untrusted(f"shows the host key {shown.fingerprint}, not ssh.hostKey")
-            code = self._run(transport, self._log_in(transport))
-        if code > 0:
+            server_key = transport.get_remote_server_key()
+            if (server_key.get_name(), server_key.asbytes()) not in self._host_keys:
+                raise self._untrusted(
+                    f"shows the host key {server_key.fingerprint}, not ssh.hostKey"
+                )
+            exit_code = self._run(transport, self._log_in(transport))
+        if exit_code > 0:
             raise PowerError(
-                f"the shutdown command on {self._where} exited with code {code}: unless that is "
+                f"the shutdown command on {self._where} exited with code {exit_code}: unless that is "
                 "a veto, read the pod's log, and check that the user may run ssh.command"
             )
 
     def close(self) -> None:
-        """Each command has a connection of its own."""
+        """Do nothing, since each command has a connection of its own."""
 
     def _untrusted(self, problem: str) -> PowerError:
         return PowerError(
@@ -158,7 +168,7 @@ class SshDriver:
         address = (self._settings.host, self._settings.port)
         transport = paramiko.Transport(socket.create_connection(address, retry.CONNECT_TIMEOUT))
         transport.auth_timeout = retry.EXCHANGE_TIMEOUT
-        # Else the server may prove a key of another type than the one that is pinned.
+        # Otherwise the server may present a key of another type than the pinned one.
         transport.get_security_options().key_types = list(
             dict.fromkeys(name for kind, _ in self._host_keys for name in _ALGORITHMS[kind])
         )
@@ -171,19 +181,20 @@ class SshDriver:
 
     def _log_in(self, transport: paramiko.Transport) -> paramiko.Channel:
         try:
-            if isinstance(self._proof, str):
-                transport.auth_password(self._username, self._proof)
+            if isinstance(self._credential, str):
+                transport.auth_password(self._username, self._credential)
             else:
-                transport.auth_publickey(self._username, self._proof)
+                transport.auth_publickey(self._username, self._credential)
             if transport.is_authenticated():
                 return transport.open_session(timeout=retry.EXCHANGE_TIMEOUT)
         except _BROKEN as error:
             denied = isinstance(error, paramiko.AuthenticationException)
+            # paramiko raises the same class for a timeout, so this matches its text.
             if not denied or not transport.is_active() or "timeout" in str(error):
                 raise Unanswered(
                     f"{self._where} broke off the SSH login: read its SSH server's log"
                 ) from None
-        key = "password" if isinstance(self._proof, str) else _PRIVATE_KEY
+        key = "password" if isinstance(self._credential, str) else _PRIVATE_KEY
         raise PowerError(
             f"{self._where} refused the SSH login: "
             f"check the username, and the key {key} of the Secret {self._secret.name}",
@@ -191,7 +202,10 @@ class SshDriver:
         )
 
     def _run(self, transport: paramiko.Transport, channel: paramiko.Channel) -> int:
-        """The exit code, or -1 if none came, as when the shutdown takes the connection down."""
+        """Run the shutdown command, log its output, and return its exit code.
+
+        Return -1 if no code came, as when the shutdown takes the connection down.
+        """
         channel.set_combine_stderr(True)
         output = bytearray()
         deadline = time.monotonic() + COMMAND_TIMEOUT
@@ -213,10 +227,10 @@ class SshDriver:
             else:
                 time.sleep(0.05)
         text = output.decode(errors="replace")
-        # Half a secret at the cut would escape the mask.
+        # Output that was cut short loses its last line, since half a secret would not be masked.
         self._secret.log("ssh", text.rpartition("\n")[0] if len(output) == _MOST_OUTPUT else text)
-        if not channel.exit_status_ready() and _answers(transport):
-            # It may yet veto, so nothing must follow from it, least of all a power cut.
+        if not channel.exit_status_ready() and _still_connected(transport):
+            # The command may still veto, so this is a failure, which no power cut can follow.
             raise PowerError(
                 f"the shutdown command on {self._where} still runs after {COMMAND_TIMEOUT:.0f}s: "
                 "have it agree or veto sooner, and do its slow work in the background"

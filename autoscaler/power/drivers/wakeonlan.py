@@ -1,4 +1,4 @@
-"""Wake-on-LAN."""
+"""The wakeOnLan driver, which can only switch on."""
 
 import re
 import socket
@@ -14,6 +14,8 @@ _PAUSE = 0.2
 
 
 class WakeOnLanDriver:
+    """Switches a machine on by sending it several magic packets over UDP."""
+
     def __init__(self, settings: WakeOnLan) -> None:
         self._settings = settings
         self._target = (settings.address, settings.port)
@@ -27,7 +29,7 @@ class WakeOnLanDriver:
 
     def send(self, verb: Verb) -> None:
         try:
-            within(EXCHANGE_TIMEOUT, self._repeat)
+            within(EXCHANGE_TIMEOUT, self._send_packets)
         except (OSError, UnicodeError) as error:
             cause = getattr(error, "strerror", None) or "the name does not resolve"
             raise Unreached(
@@ -35,10 +37,10 @@ class WakeOnLanDriver:
                 "set wakeOnLan.address to the broadcast address of a subnet that this node is on"
             ) from None
 
-    def _repeat(self) -> None:
-        found = socket.getaddrinfo(*self._target, type=socket.SOCK_DGRAM)
-        # Only IPv4 has broadcasts.
-        family, kind, _, _, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
+    def _send_packets(self) -> None:
+        addresses = socket.getaddrinfo(*self._target, type=socket.SOCK_DGRAM)
+        # IPv4 is preferred, because only it has broadcasts.
+        family, kind, _, _, address = min(addresses, key=lambda entry: entry[0] != socket.AF_INET)
         with socket.socket(family, kind) as sender:
             sender.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, True)
             for count in range(PACKETS):
@@ -46,4 +48,4 @@ class WakeOnLanDriver:
                 sender.sendto(self._packet, address)
 
     def close(self) -> None:
-        """Nothing stays open."""
+        """Do nothing, since no socket stays open."""
