@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Protocol
 
 from autoscaler.api import keys
@@ -157,11 +158,6 @@ def added(findings: list[Finding], old: Json, taken: Taken = frozenset()) -> lis
 
     inherited = set(map(identity, alone(old, taken)))
     return [
-        Finding(
-            finding.path,
-            finding.problem,
-            finding.remedy,
-            finding.warning or identity(finding) in inherited,
-        )
+        replace(finding, warning=finding.warning or identity(finding) in inherited)
         for finding in findings
     ]

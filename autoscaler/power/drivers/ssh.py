@@ -142,11 +142,9 @@ class SshDriver:
                 "check ssh.host and ssh.port, and that the machine is up"
             ) from None
         with transport:
-            server_key = transport.get_remote_server_key()
-            if (server_key.get_name(), server_key.asbytes()) not in self._host_keys:
-                raise self._untrusted(
-                    f"shows the host key {server_key.fingerprint}, not ssh.hostKey"
-                )
+            host_key = transport.get_remote_server_key()
+            if (host_key.get_name(), host_key.asbytes()) not in self._host_keys:
+                raise self._untrusted(f"shows the host key {host_key.fingerprint}, not ssh.hostKey")
             exit_code = self._run(transport, self._log_in(transport))
         if exit_code > 0:
             raise PowerError(
