@@ -7,7 +7,7 @@ import click
 
 
 def plain(text: str) -> str:
-    """A message may quote anyone, and must not get to steer the terminal."""
+    """Return the text without control characters, so that no quoted text steers the terminal."""
     return "".join(character if character.isprintable() else " " for character in text)
 
 
@@ -16,6 +16,7 @@ def print_json(value: object, one_line: bool = False) -> None:
 
 
 def table(head: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    """Return the rows as aligned columns under a heading."""
     cells = [list(head), *([plain(str(cell)) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

@@ -35,6 +35,7 @@ _COLUMNS = {
 
 
 def rows(slot: Slot) -> Iterator[Json]:
+    """Yield a row for each device that the slot remembers, and for each extended resource."""
     known = slot.inventory or Inventory()
     common = {
         **dict.fromkeys(_COLUMNS.values()),
@@ -68,25 +69,27 @@ def rows(slot: Slot) -> Iterator[Json]:
 
 
 def _notes(slot: Slot) -> Iterator[str]:
-    if short := read_condition(slot.status, ConditionType.DEVICES_MISSING):
-        yield f"slot {slot.name}: {short.message}"
+    if missing := read_condition(slot.status, ConditionType.DEVICES_MISSING):
+        yield f"slot {slot.name}: {missing.message}"
     for pool in slot.inventory.device_pools if slot.inventory else ():
         if pool.too_large:
             yield f"slot {slot.name}: the pool {pool.id} is too large to remember"
 
 
 def as_text(slots: list[Slot]) -> str:
-    found = [
+    """Return the slots' devices as a table, and notes on those that are missing."""
+    devices = [
         row | {"device": f"{row['device']} (missing)"} if row["missing"] else row
         for slot in slots
         for row in rows(slot)
     ]
-    cells = [[row[key] or "-" for key in _COLUMNS.values()] for row in found]
+    cells = [[row[key] or "-" for key in _COLUMNS.values()] for row in devices]
     notes = "\n".join(plain(note) for slot in slots for note in _notes(slot))
     return "\n\n".join(filter(None, (table(list(_COLUMNS), cells) if cells else "", notes)))
 
 
 async def show(client: Client, namespace: str, as_json: bool) -> None:
+    """Print the devices of every slot."""
     async with Snapshot.open(client, namespace) as snapshot:
         slots = sorted(snapshot.slots, key=lambda slot: slot.node_name)
     if as_json:
@@ -98,10 +101,11 @@ async def show(client: Client, namespace: str, as_json: bool) -> None:
 
 
 async def facts(client: Client) -> Facts:
+    """Read what the device planner needs besides the slots, which the operator has in caches."""
     running = await list_of(client, Pod, query={"fieldSelector": "spec.nodeName!="})
     return Facts(
         claims={claim.full_name: claim for claim in await list_served(client, ResourceClaim)},
-        classes={found.name: found.selectors for found in await list_served(client, DeviceClass)},
-        shared=[found for found in await list_served(client, ResourceSlice) if not found.node_name],
+        classes={c.name: c.selectors for c in await list_served(client, DeviceClass)},
+        shared=[s for s in await list_served(client, ResourceSlice) if not s.node_name],
         busy={pod.spec.node_name for pod in running if pod.is_workload},
     )

@@ -14,14 +14,18 @@ from autoscaler.waker.policy.dra.planner import Facts, Planner
 from autoscaler.waker.policy.fit import CandidateNode, PodRequirements
 
 
-def _asked(asked: Alternative) -> str:
-    count = "all" if asked.allocation_mode == "All" else asked.count
-    tests = " and ".join(" ".join(selector.expression.split()) for selector in asked.selectors)
-    return f"{count} of {asked.device_class_name}" + (f" where {tests}" if tests else "")
+def _describe_request(alternative: Alternative) -> str:
+    """Return one alternative of a device request, such as "2 of gpu.nvidia.com where ..."."""
+    count = "all" if alternative.allocation_mode == "All" else alternative.count
+    tests = " and ".join(
+        " ".join(selector.expression.split()) for selector in alternative.selectors
+    )
+    return f"{count} of {alternative.device_class_name}" + (f" where {tests}" if tests else "")
 
 
-def _claims(demand: PodRequirements, facts: Facts) -> Iterator[str]:
-    for entry, name in demand.pod.device_claims.items():
+def _describe_claims(requirements: PodRequirements, facts: Facts) -> Iterator[str]:
+    """Yield what each of the pod's ResourceClaims asks for, has, or lacks."""
+    for entry, name in requirements.pod.device_claims.items():
         claim = facts.claims.get(name or "")
         if name is None:
             yield f"its claim {entry} has not been made yet: check its ResourceClaimTemplate"
@@ -30,12 +34,12 @@ def _claims(demand: PodRequirements, facts: Facts) -> Iterator[str]:
                 ", as it is being deleted" if claim else ""
             )
         elif claim.allocation:
-            held = ", ".join(f"{r.pool}/{r.device}" for r in claim.allocation.results)
-            yield f"claim {claim.name} is allocated: {held or 'no device'}"
+            allocated = ", ".join(f"{r.pool}/{r.device}" for r in claim.allocation.results)
+            yield f"claim {claim.name} is allocated: {allocated or 'no device'}"
         else:
             for request in claim.devices.requests:
-                wishes = ", or else ".join(map(_asked, request.alternatives))
-                yield f"claim {claim.name}, request {request.name}: {wishes}"
+                alternatives = ", or else ".join(map(_describe_request, request.alternatives))
+                yield f"claim {claim.name}, request {request.name}: {alternatives}"
             for rule in claim.devices.constraints:
                 how = "one" if rule.match_attribute else "distinct"
                 attribute = rule.match_attribute or rule.distinct_attribute
@@ -43,42 +47,51 @@ def _claims(demand: PodRequirements, facts: Facts) -> Iterator[str]:
                 yield f"claim {claim.name}: {how} {attribute} for {among}"
 
 
-def _slot(
-    demand: PodRequirements, claims: Sequence[ResourceClaim], planner: Planner, view: SlotView
+def _slot_verdict(
+    requirements: PodRequirements, claims: Sequence[ResourceClaim], planner: Planner, view: SlotView
 ) -> tuple[bool, str]:
-    offer = CandidateNode.of_slot(view)
-    if found := fit.obstacles(demand, offer, unknown_fits=True):
-        return False, found[0].text
-    if (verdict := planner.verdict(claims, view, offer)).outcome is not Outcome.FITS:
+    """Return whether the slot can take the pod, and why."""
+    candidate = CandidateNode.of_slot(view)
+    if obstacles := fit.obstacles(requirements, candidate, unknown_fits=True):
+        return False, obstacles[0].text
+    if (verdict := planner.verdict(claims, view, candidate)).outcome is not Outcome.FITS:
         return False, verdict.why
     if view.live_claim or view.up:
         return True, "it has the devices, and is on or on its way"
-    if refusal := waking.refusal(view, demand, offer):
+    if refusal := waking.refusal(view, requirements, candidate):
         return False, f"it has the devices, but {refusal}"
     return True, "it has the devices"
 
 
 def pod(
-    demand: PodRequirements, facts: Facts, pools: Sequence[NodeGroup], now: datetime
+    requirements: PodRequirements, facts: Facts, node_groups: Sequence[NodeGroup], now: datetime
 ) -> Explanation:
-    said = (f"the scheduler says: {c.message}" for c in demand.pod.status.conditions if c.message)
-    reasons = (*_claims(demand, facts), *said)
-    planner = Planner(facts, waking.Candidates(lambda: pools).slots, now)
-    if waking.skip_reason(demand.pod):
-        return explain.pod(demand, pools, now).but(reasons=reasons)
-    subject = f"pod {demand.pod.full_name}"
-    if (claims := planner.claims_of(demand.pod)) is None:
+    """Explain whether a pod with ResourceClaims wakes a machine, slot by slot."""
+    scheduler_messages = (
+        f"the scheduler says: {c.message}" for c in requirements.pod.status.conditions if c.message
+    )
+    reasons = (*_describe_claims(requirements, facts), *scheduler_messages)
+    planner = Planner(facts, waking.Candidates(lambda: node_groups).slots, now)
+    if waking.skip_reason(requirements.pod):
+        return explain.pod(requirements, node_groups, now).but(reasons=reasons)
+    subject = f"pod {requirements.pod.full_name}"
+    if (claims := planner.claims_of(requirements.pod)) is None:
         return Explanation(summary=f"{subject} wakes no machine: it lacks a claim", reasons=reasons)
 
     groups = []
-    for pool in pools:
-        told = {view.slot.name: _slot(demand, claims, planner, view) for view in pool.members}
-        lines = tuple(f"slot {name}: {why}" for name, (_, why) in told.items())
-        can_take = any(can for can, _ in told.values())
+    for node_group in node_groups:
+        verdicts = {
+            view.slot.name: _slot_verdict(requirements, claims, planner, view)
+            for view in node_group.members
+        }
+        lines = tuple(f"slot {name}: {reason}" for name, (_, reason) in verdicts.items())
+        can_take = any(can for can, _ in verdicts.values())
         groups.append(
-            GroupVerdict(name=pool.name, can_take=can_take, reasons=lines or ("it has no slots",))
+            GroupVerdict(
+                name=node_group.name, can_take=can_take, reasons=lines or ("it has no slots",)
+            )
         )
-    match planner.plan(demand):
+    match planner.plan(requirements):
         case waking.Wake(view):
             summary = f"needs the devices of slot {view.slot.name}, which is about to be woken"
         case waking.Await(view):

@@ -1,13 +1,14 @@
-"""`status`: the pool as one JSON value, and that value as tables."""
+"""`status`: the groups and slots as one JSON value, and that value as tables."""
 
 import asyncio
 import sys
+from collections.abc import Sequence
 from datetime import datetime
 
 import click
 
 from autoscaler.api.meta import Json
-from autoscaler.api.reasons import ConditionType
+from autoscaler.api.reasons import ConditionType, Reason
 from autoscaler.api.scalars import format_time
 from autoscaler.api.slot import PowerState, Slot
 from autoscaler.console import plain, print_json, table
@@ -30,6 +31,7 @@ def _savings(slots: list[Slot], now: datetime) -> Json:
 
 
 def describe(slot: Slot, now: datetime) -> Json:
+    """Return a slot as `status`, `wake` and `sleep` print it in JSON."""
     status = slot.status
     ready, held = (
         read_condition(status, type_) for type_ in (ConditionType.READY, ConditionType.HELD)
@@ -50,14 +52,14 @@ def describe(slot: Slot, now: datetime) -> Json:
     }
 
 
-def _group(pool: NodeGroup, now: datetime) -> Json:
-    slots, group = [view.slot for view in pool.members], pool.group
+def _group(node_group: NodeGroup, now: datetime) -> Json:
+    slots, group = [view.slot for view in node_group.members], node_group.group
     status = group.status if group else None
     notes = (
         [c.message for c in status.conditions if c.type != ConditionType.READY] if status else []
     )
     return {
-        "name": pool.name,
+        "name": node_group.name,
         "slots": len(slots),
         "on": sum(bool(s.status and s.status.power_state is PowerState.ON) for s in slots),
         "minSize": group.floor if group else 0,
@@ -67,10 +69,12 @@ def _group(pool: NodeGroup, now: datetime) -> Json:
     }
 
 
-def overview(pools: list[NodeGroup], now: datetime) -> Json:
-    slots = [view.slot for pool in pools for view in pool.members]
+def overview(node_groups: list[NodeGroup], now: datetime, ignored: Sequence[Slot] = ()) -> Json:
+    """Return all that `status` shows. The `ignored` slots are listed, but count in no group."""
+    members = (view.slot for node_group in node_groups for view in node_group.members)
+    slots = sorted([*members, *ignored], key=lambda slot: (slot.group, slot.name))
     return {
-        "groups": [_group(pool, now) for pool in pools],
+        "groups": [_group(node_group, now) for node_group in node_groups],
         "slots": [describe(slot, now) for slot in slots],
         "saved": _savings(slots, now),
     }
@@ -85,17 +89,24 @@ def _age(since: str | None, now: datetime) -> str:
     return f"{seconds // size:.0f}{unit}"
 
 
-def _saved(entry: Json) -> list[str]:
+def _savings_cells(entry: Json) -> list[str]:
     return "{hours:.1f}h {kwh:.1f} {money:.2f}".format_map(entry["saved"]).split(" ", 2)
 
 
-def as_text(found: Json, now: datetime) -> str:
+def as_text(report: Json, now: datetime) -> str:
+    """Return the result of `overview` as two tables, and notes on whatever is abnormal."""
     savings = ("ASLEEP", "KWH SAVED", "MONEY SAVED")
     groups = table(
         ("GROUP", "ON", "MIN", "HEALTH", *savings),
         [
-            (g["name"], f"{g['on']}/{g['slots']}", g["minSize"], g["health"] or "-", *_saved(g))
-            for g in found["groups"]
+            (
+                g["name"],
+                f"{g['on']}/{g['slots']}",
+                g["minSize"],
+                g["health"] or "-",
+                *_savings_cells(g),
+            )
+            for g in report["groups"]
         ],
     )
     slots = table(
@@ -103,51 +114,60 @@ def as_text(found: Json, now: datetime) -> str:
         [
             (
                 *(s["name"], s["group"], s["phase"] or "-", _age(s["since"], now)),
-                *(s["reason"] or "-", s["hold"]["reason"] if s["hold"] else "-", *_saved(s)),
+                *(
+                    s["reason"] or "-",
+                    s["hold"]["reason"] if s["hold"] else "-",
+                    *_savings_cells(s),
+                ),
             )
-            for s in found["slots"]
+            for s in report["slots"]
         ],
     )
-    notes = [f"group {g['name']}: {note}" for g in found["groups"] for note in g["notes"]]
-    for slot in found["slots"]:
-        if slot["reason"] not in ("Asleep", "InService"):
+    notes = [f"group {g['name']}: {note}" for g in report["groups"] for note in g["notes"]]
+    for slot in report["slots"]:
+        if slot["reason"] not in (Reason.ASLEEP, Reason.IN_SERVICE):
             notes.append(f"slot {slot['name']}: {slot['message']}")
         if slot["hold"]:
             notes.append(f"slot {slot['name']} is held: {slot['hold']['message']}")
     return "\n\n".join(filter(None, (groups, slots, "\n".join(map(plain, notes)))))
 
 
-def _print(snapshot: Snapshot, found: Json, now: datetime) -> None:
-    if found["groups"]:
-        click.echo(as_text(found, now))
+def _overview_of(snapshot: Snapshot, now: datetime) -> Json:
+    return overview(snapshot.node_groups(), now, snapshot.ignored_slots())
+
+
+def _print(snapshot: Snapshot, report: Json, now: datetime) -> None:
+    if report["groups"]:
+        click.echo(as_text(report, now))
     else:
         click.echo(f"There are no slots or Groups in the namespace {snapshot.namespace}.", err=True)
 
 
 async def show(client: Client, namespace: str, as_json: bool) -> None:
+    """Print the status once."""
     async with Snapshot.open(client, namespace) as snapshot:
-        found = overview(snapshot.node_groups(), now := wall_clock())
+        report = _overview_of(snapshot, now := wall_clock())
         if as_json:
-            print_json(found)
+            print_json(report)
         else:
-            _print(snapshot, found, now)
+            _print(snapshot, report, now)
 
 
 async def watch(client: Client, namespace: str, as_json: bool) -> None:
-    """A terminal is redrawn. Anything else gets each new state after the last."""
+    """Print the status at each change: a terminal is redrawn, and a pipe is appended to."""
     redraw = sys.stdout.isatty() and not as_json
     began, shown = wall_clock(), None
     async with Snapshot.open(client, namespace) as snapshot:
         while True:
-            # As of a fixed time, since savings that only grow with it are no news.
-            state = overview(pools := snapshot.node_groups(), began), snapshot.problem
+            # States are compared as of one fixed time, or growing savings would count as changes.
+            state = _overview_of(snapshot, began), snapshot.problem
             if redraw or state != shown:
-                shown, found = state, overview(pools, now := wall_clock())
+                shown, report = state, _overview_of(snapshot, now := wall_clock())
                 if as_json:
-                    print_json(found, one_line=True)
+                    print_json(report, one_line=True)
                 else:
                     click.clear() if redraw else click.echo(f"--- {format_time(now)}")
-                    _print(snapshot, found, now)
+                    _print(snapshot, report, now)
                 if snapshot.problem:
                     click.echo(f"Warning: this may be out of date: {snapshot.problem}", err=True)
             await snapshot.change(_REDRAW_SECONDS)

@@ -23,21 +23,25 @@ from autoscaler.kube.errors import ApiError, ConflictError, NotFoundError
 from autoscaler.policy import claims
 from autoscaler.policy.conditions import read_condition
 from autoscaler.policy.slot_view import SlotView
+from autoscaler.policy.wake_blockers import BLOCKS_EVERYONE, WakeBlocker, why_not_free
 from autoscaler.runtime.clock import wall_clock
 
-# These keep cluster-autoscaler away, and not a person.
+# These holds stop cluster-autoscaler, but not a person.
 _SOFT_HOLDS = (Reason.HOLD_UNTIL, Reason.SHUTDOWN_REFUSED)
 _TRIES = 5
 
 
 @dataclass(frozen=True)
 class Progress:
+    """How far a wake or a sleep has come, as --wait reports it."""
+
     text: str
     done: bool = False
     failed: bool = False
 
 
 def waking(view: SlotView, name: str | None) -> Progress:
+    """Return the progress of the wake that the claim of this name asked for."""
     claim = next((claim for claim in view.claims if claim.name == name), None)
     if claim is None or claim.deleting:
         return Progress(f"someone has deleted claim {name}", failed=True)
@@ -49,7 +53,10 @@ def waking(view: SlotView, name: str | None) -> Progress:
 
 
 def sleeping(view: SlotView, name: str | None) -> Progress:
-    """The claim goes with its last word, and the slot's status keeps that."""
+    """Return the progress of the shutdown that began when the named claim was deleted.
+
+    Once the claim is gone, its last message is read from the slot's status.
+    """
     status, last = view.slot.status, view.last_claim
     if claim := next((claim for claim in view.claims if claim.name == name), None):
         return Progress(claim.message or UNSEEN)
@@ -59,50 +66,65 @@ def sleeping(view: SlotView, name: str | None) -> Progress:
     if status.phase is SlotPhase.OFF:
         lost = status.health is Health.LOST and name is not None
         return Progress(f"{'lost' if lost else 'off'}: {ready.message}", done=not lost, failed=lost)
-    if (heir := view.live_claim) and heir.name != name:
-        wanted = f"claim {heir.name} wants it on, for {heir.spec.requested_by or 'someone'}"
-        return Progress(heir.annotations.get(keys.CAUSE, wanted), failed=True)
+    if (replacement := view.live_claim) and replacement.name != name:
+        requester = replacement.spec.requested_by or "someone"
+        wanted = f"claim {replacement.name} wants it on, for {requester}"
+        return Progress(replacement.annotations.get(keys.CAUSE, wanted), failed=True)
     return Progress((last and last.message) or ready.message)
 
 
-def _check_no_maintenance(slot: Slot) -> None:
-    if slot.spec.maintenance:
+def _in_maintenance(slot: Slot) -> click.ClickException:
+    return click.ClickException(
+        f"slot {slot.name} is in maintenance, so its power is left alone: "
+        "set spec.maintenance to false first"
+    )
+
+
+def _check_can_wake(view: SlotView) -> None:
+    """End the command if the operator would not act on a person's claim for this slot."""
+    if view.wake_blocker is WakeBlocker.MAINTENANCE:
+        raise _in_maintenance(view.slot)
+    if view.wake_blocker in BLOCKS_EVERYONE:
         raise click.ClickException(
-            f"slot {slot.name} is in maintenance, so its power is left alone: "
-            "set spec.maintenance to false first"
+            f"slot {view.slot.name} cannot be woken, as {why_not_free(view)}: "
+            "`status` lists the other slots"
         )
 
 
 class Switch:
-    def __init__(self, namespace: str, as_json: bool, patience: timedelta | None) -> None:
+    """Carries out `wake` or `sleep`. It waits for the result only if it is given a `timeout`."""
+
+    def __init__(self, namespace: str, as_json: bool, timeout: timedelta | None) -> None:
         self._namespace = namespace
         self._as_json = as_json
-        self._patience = patience
+        self._timeout = timeout
 
-    def _say(self, slot: str, text: str) -> None:
+    def _print(self, slot: str, text: str) -> None:
         click.echo(plain(f"{slot}: {text}"), err=self._as_json)
 
     async def wake(self, client: Client, names: Sequence[str], hold: timedelta | None) -> None:
-        """With no names, every slot."""
+        """Claim the named slots or, with no names, every slot that a person can wake."""
         async with Snapshot.open(client, self._namespace) as snapshot:
             slots = [snapshot.find(name) for name in names]
             for slot in slots:
-                _check_no_maintenance(slot)
+                _check_can_wake(snapshot.view(slot))
             for slot in [] if names else sorted(snapshot.slots, key=lambda slot: slot.name):
-                if slot.spec.maintenance:
-                    self._say(slot.name, "left out, as it is in maintenance")
+                view = snapshot.view(slot)
+                if view.wake_blocker in BLOCKS_EVERYONE:
+                    self._print(slot.name, f"left out, as {why_not_free(view)}")
                 else:
                     slots.append(slot)
             if not slots:
                 raise click.ClickException(f"the namespace {self._namespace} has no slot to wake")
             by = await _user(client)
-            await self._each(
+            await self._act_and_wait(
                 snapshot, slots, lambda view: self._claim(client, snapshot, view, hold, by), waking
             )
 
     async def _claim(
         self, client: Client, snapshot: Snapshot, view: SlotView, hold: timedelta | None, by: str
     ) -> str:
+        """Make a claim, or extend the hold of the live one, and return the claim's name."""
         now = wall_clock()
         until = now + hold if hold else None
         if claim := view.live_claim:
@@ -111,23 +133,25 @@ class Switch:
             await objects.update(client, claim, claim.but(spec=claim.spec.but(hold_until=until)))
         else:
             claim = claims.new_claim(view, Request(), now, snapshot.claims.get, until, by=by)
-            # The finalizer is the operator's to add: it may not be there to take it off.
+            # Only the operator adds the finalizer: if it is not running, nobody would remove it.
             manifest = claims.without_finalizer(claim).manifest()
             snapshot.claims.remember(
                 await client.create(Claim.resource.path(self._namespace), manifest)
             )
         held = until and until > now and f"until {format_time(until)}"
-        self._say(view.slot.name, f"claim {claim.name} wants it on {held or 'until it is idle'}")
-        for closed in (ConditionType.CORDONED, ConditionType.GPU_UNHEALTHY):
-            if why := read_condition(view.slot.status, closed):
-                self._say(view.slot.name, f"it will take no pods: {why.message}")
+        self._print(view.slot.name, f"claim {claim.name} wants it on {held or 'until it is idle'}")
+        for condition_type in (ConditionType.CORDONED, ConditionType.GPU_UNHEALTHY):
+            if condition := read_condition(view.slot.status, condition_type):
+                self._print(view.slot.name, f"it will take no pods: {condition.message}")
         return claim.name
 
     async def sleep(self, client: Client, names: Sequence[str], override_guards: bool) -> None:
+        """Delete the claims of the named slots, unless one of them must stay on."""
         async with Snapshot.open(client, self._namespace) as snapshot:
             slots = [snapshot.find(name) for name in names]
             for slot in slots:
-                _check_no_maintenance(slot)
+                if slot.spec.maintenance:
+                    raise _in_maintenance(slot)
                 held = read_condition(slot.status, ConditionType.HELD)
                 if held and held.reason not in _SOFT_HOLDS and not override_guards:
                     raise click.ClickException(
@@ -139,85 +163,94 @@ class Switch:
                         f"slot {slot.name} has no claim to delete, as {UNSEEN}: "
                         "check that the operator runs"
                     )
-            await self._each(
+            await self._act_and_wait(
                 snapshot, slots, lambda view: self._release(client, view, override_guards), sleeping
             )
 
     async def _release(self, client: Client, view: SlotView, override_guards: bool) -> str | None:
+        """Delete the slot's claim and return its name, or None if it has none."""
         name = view.slot.name
         if (claim := view.live_claim or view.leaving_claim) is None:
-            self._say(name, "no claim wants it on")
+            self._print(name, "no claim wants it on")
             return None
         if override_guards:
             patch = {"annotations": {keys.OVERRIDE_GUARDS: ALL_GUARDS}, "uid": claim.metadata.uid}
             await client.patch(claim.path(), {"metadata": patch})
         await client.delete(claim.path(), {"preconditions": {"uid": claim.metadata.uid}})
-        self._say(name, f"claim {claim.name} is deleted")
+        self._print(name, f"claim {claim.name} is deleted")
         if view.group and view.group.floor:
-            self._say(
+            self._print(
                 name, f"its group has a minSize of {view.group.floor}, which may wake it again"
             )
         return claim.name
 
-    async def _each(
+    async def _act_and_wait(
         self,
         snapshot: Snapshot,
         slots: Sequence[Slot],
         act: Callable[[SlotView], Awaitable[str | None]],
-        judge: Callable[[SlotView, str | None], Progress],
+        progress_of: Callable[[SlotView, str | None], Progress],
     ) -> None:
+        """Run `act` on each slot, retrying conflicts, and follow its progress if asked to."""
+
         def view(name: str) -> SlotView:
             return snapshot.view(snapshot.find(name))
 
-        made: dict[str, str | None] = {}
+        claim_names: dict[str, str | None] = {}
         for name in dict.fromkeys(slot.name for slot in slots):
-            for left in reversed(range(_TRIES)):
+            for tries_left in reversed(range(_TRIES)):
                 try:
-                    made[name] = await act(view(name))
+                    claim_names[name] = await act(view(name))
                     break
                 except (ConflictError, NotFoundError):  # the operator wrote in between
-                    if not left:
+                    if not tries_left:
                         raise
                     await snapshot.change(1)
 
-        seen: dict[str, Progress] = {}
+        latest: dict[str, Progress] = {}
         with suppress(TimeoutError):
-            async with asyncio.timeout(self._patience.total_seconds() if self._patience else 0):
-                while self._patience is not None and not _over(made, seen):
-                    for name in made.keys() - {n for n, p in seen.items() if p.done or p.failed}:
-                        progress = judge(view(name), made[name])
-                        if name not in seen or progress.text != seen[name].text:
-                            self._say(name, progress.text)
-                        seen[name] = progress
-                    if not _over(made, seen):
+            async with asyncio.timeout(self._timeout.total_seconds() if self._timeout else 0):
+                while self._timeout is not None and not _all_ended(claim_names, latest):
+                    for name in claim_names.keys() - {
+                        n for n, p in latest.items() if p.done or p.failed
+                    }:
+                        progress = progress_of(view(name), claim_names[name])
+                        if name not in latest or progress.text != latest[name].text:
+                            self._print(name, progress.text)
+                        latest[name] = progress
+                    if not _all_ended(claim_names, latest):
                         await snapshot.change()
         if self._as_json:
             now = wall_clock()
-            print_json([{**describe(view(n).slot, now), "claim": made[n]} for n in made])
-        if self._patience is not None:
-            _conclude(made, seen, self._patience)
+            print_json(
+                [{**describe(view(n).slot, now), "claim": claim_names[n]} for n in claim_names]
+            )
+        if self._timeout is not None:
+            _fail_unless_done(claim_names, latest, self._timeout)
 
 
-def _over(made: dict[str, str | None], seen: dict[str, Progress]) -> bool:
-    return all(name in seen and (seen[name].done or seen[name].failed) for name in made)
+def _all_ended(claim_names: dict[str, str | None], latest: dict[str, Progress]) -> bool:
+    return all(
+        name in latest and (latest[name].done or latest[name].failed) for name in claim_names
+    )
 
 
-def _conclude(made: dict[str, str | None], seen: dict[str, Progress], patience: timedelta) -> None:
+def _fail_unless_done(
+    claim_names: dict[str, str | None], latest: dict[str, Progress], timeout: timedelta
+) -> None:
+    """End the command with an error if any slot failed, or has not finished."""
     faults = [
         plain(f"slot {name}: {progress.text}")
-        + (
-            ""
-            if progress.failed
-            else f"; that is after {format_duration(patience)}, and it goes on"
-        )
-        for name in made
-        if not (progress := seen.get(name, Progress(UNSEEN))).done
+        + ("" if progress.failed else f"; that is after {format_duration(timeout)}, and it goes on")
+        for name in claim_names
+        if not (progress := latest.get(name, Progress(UNSEEN))).done
     ]
     if faults:
         raise click.ClickException("\n".join(faults))
 
 
 async def _user(client: Client) -> str:
+    """Return the caller's user name, or "hand" (as in "by hand") if the server does not say."""
     review = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
     with suppress(ApiError, KeyError):
         answer = await client.create("/apis/authentication.k8s.io/v1/selfsubjectreviews", review)

@@ -17,50 +17,58 @@ _FORBIDDEN = 403
 
 
 async def _find_pod(client: Client, words: list[str]) -> PendingPod:
-    *home, name = words
-    # Escaped, so that the name cannot become a selector of its own.
+    """Return the one pod that `[NAME]` or `[NAMESPACE, NAME]` means, or end the command."""
+    *namespaces, name = words
+    # The name is escaped, so that it cannot become a selector of its own.
     literal = name.replace("\\", "\\\\").replace(",", "\\,").replace("=", "\\=")
     query = {"fieldSelector": f"metadata.name={literal}"}
     try:
-        found = await list_of(client, PendingPod, next(iter(home), None), query)
+        pods = await list_of(client, PendingPod, next(iter(namespaces), None), query)
     except ApiError as error:
-        if error.status == _FORBIDDEN and not home:
+        if error.status == _FORBIDDEN and not namespaces:
             raise click.ClickException(f"{error}: write pod/NAMESPACE/NAME") from error
         raise
-    if not found:
-        where = f"the namespace {home[0]}" if home else "any namespace"
+    if not pods:
+        where = f"the namespace {namespaces[0]}" if namespaces else "any namespace"
         raise click.ClickException(f"there is no pod {name!r} in {where}: check the name")
-    if len(found) > 1:
-        choices = " or ".join(f"pod/{pod.full_name}" for pod in found)
+    if len(pods) > 1:
+        choices = " or ".join(f"pod/{pod.full_name}" for pod in pods)
         raise click.ClickException(f"several pods have that name: write {choices}")
-    return found[0]
+    return pods[0]
 
 
 async def show(client: Client, namespace: str, subject: str, as_json: bool) -> None:
+    """Print the explanation of a slot or a pod, named as on the command line."""
     *kind, name = words = subject.split("/")
     about_pod = bool(kind) and kind[0] in ("pod", "pods", "po") and len(kind) <= 2
     if not all(words) or not (about_pod or kind in ([], ["slot"], ["slots"], ["node"])):
         raise click.UsageError(f"cannot explain {subject!r}: {_FORMS}")
-    async with Snapshot.open(client, namespace, with_nodes=True) as snapshot:
+    async with Snapshot.open(client, namespace, complete_views=True) as snapshot:
         if about_pod:
-            demand = await read_requirements(client, await _find_pod(client, words[1:]))
-            if demand.pod.device_claims:
+            requirements = await read_requirements(client, await _find_pod(client, words[1:]))
+            if requirements.pod.device_claims:
                 facts = await devices.facts(client)
-                told = explain_devices.pod(demand, facts, snapshot.node_groups(), wall_clock())
+                explanation = explain_devices.pod(
+                    requirements, facts, snapshot.node_groups(), wall_clock()
+                )
             else:
-                told = explain.pod(demand, snapshot.node_groups(), wall_clock())
+                explanation = explain.pod(requirements, snapshot.node_groups(), wall_clock())
         else:
             slot = snapshot.find(name)
-            (pool,) = (pool for pool in snapshot.node_groups() if pool.name == slot.group)
-            there = {"fieldSelector": f"spec.nodeName={slot.node_name}"}
-            told = explain.slot(snapshot.view(slot), pool, await list_of(client, Pod, query=there))
+            (node_group,) = (
+                node_group for node_group in snapshot.node_groups() if node_group.name == slot.group
+            )
+            on_node = {"fieldSelector": f"spec.nodeName={slot.node_name}"}
+            explanation = explain.slot(
+                snapshot.view(slot), node_group, await list_of(client, Pod, query=on_node)
+            )
     if as_json:
-        print_json(told.dump())
+        print_json(explanation.dump())
         return
-    click.echo(plain(told.summary))
-    for reason in told.reasons:
+    click.echo(plain(explanation.summary))
+    for reason in explanation.reasons:
         click.echo(plain(f"  - {reason}"))
-    for group in told.groups or ():
+    for group in explanation.groups or ():
         click.echo(f"\ngroup {group.name} {'can' if group.can_take else 'cannot'} take it:")
         for reason in group.reasons:
             click.echo(plain(f"  - {reason}"))

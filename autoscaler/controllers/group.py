@@ -26,7 +26,7 @@ class GroupController:
         await self._cluster.listed()
         async with asyncio.TaskGroup() as tasks:
             if self._calls:
-                tasks.create_task(self._calls.judge(self._requeue_all))
+                tasks.create_task(self._calls.watch_for_silence(self._requeue_all))
             await self._queue.run()
 
     def _requeue_all(self) -> None:

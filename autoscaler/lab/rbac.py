@@ -2,6 +2,7 @@
 
 from autoscaler.api import crd, keys
 from autoscaler.api.meta import Json
+from autoscaler.policy import guards
 
 _READ = ["get", "list", "watch"]
 _RBAC = "rbac.authorization.k8s.io"
@@ -12,6 +13,18 @@ def _rule(
 ) -> Json:
     only = {"resourceNames": names} if names else {}
     return {"apiGroups": [group], "resources": resources, "verbs": verbs, **only}
+
+
+def _guard_rules() -> list[Json]:
+    """Return the rules for what the guards declare that they read."""
+    rules, verbs = [], ["list", "watch"]
+    for source in (source for guard in guards.RULES.values() for source in guard.reads):
+        resource = source.kind.resource
+        rules.append(_rule(resource.api_version.rpartition("/")[0], [resource.plural], verbs))
+        if source.custom_resource:
+            crds = ["customresourcedefinitions"]
+            rules.append(_rule("apiextensions.k8s.io", crds, verbs, [resource.full_name]))
+    return rules
 
 
 def manifests(name: str, namespace: str, subject: Json) -> list[Json]:
@@ -35,15 +48,7 @@ def manifests(name: str, namespace: str, subject: Json) -> list[Json]:
             ["get"],
             [crd.crd_name(kind) for kind in crd.KINDS],
         ),
-        # For the guards.
-        _rule("apps", ["daemonsets"], ["list", "watch"]),
-        _rule("longhorn.io", ["replicas", "volumes"], ["list", "watch"]),
-        _rule(
-            "apiextensions.k8s.io",
-            ["customresourcedefinitions"],
-            ["list", "watch"],
-            ["replicas.longhorn.io", "volumes.longhorn.io"],
-        ),
+        *_guard_rules(),
     ]
     namespace_rules = [
         _rule(keys.DOMAIN, ["nodes", "groups"], _READ),

@@ -1,4 +1,4 @@
-"""The status of a group."""
+"""Derives the status of a Group from its slots."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -17,8 +17,8 @@ from autoscaler.policy.node_group import NodeGroup
 _LONGEST_LIST = 4096
 
 
-def _size_unknown(pool: NodeGroup) -> StatusReason | None:
-    if not (pool.members and (unknown := pool.template.unknown_resources)):
+def _size_unknown(node_group: NodeGroup) -> StatusReason | None:
+    if not (node_group.members and (unknown := node_group.template.unknown_resources)):
         return None
     return StatusReason(
         Reason.NO_CAPACITY_KNOWN,
@@ -27,8 +27,8 @@ def _size_unknown(pool: NodeGroup) -> StatusReason | None:
     )
 
 
-def _slots_disagree(pool: NodeGroup) -> StatusReason | None:
-    if not (disagreements := pool.template.disagreements):
+def _slots_disagree(node_group: NodeGroup) -> StatusReason | None:
+    if not (disagreements := node_group.template.disagreements):
         return None
     return StatusReason(
         Reason.DECLARATIONS_DIFFER,
@@ -69,14 +69,15 @@ def _schedule_invalid(group: Group) -> StatusReason | None:
 
 def group_status(
     group: Group,
-    pool: NodeGroup,
+    node_group: NodeGroup,
     pods_on_sleepers: Iterable[Pod],
     window: Window | None,
     now: datetime,
     autoscaler_silent: StatusReason | None = None,
 ) -> GroupStatus:
+    """Return the status that the Group should have. `window` is the schedule that is open now."""
     before = group.status or GroupStatus()
-    slots = [view.slot.status for view in pool.members if view.slot.status]
+    slots = [view.slot.status for view in node_group.members if view.slot.status]
     on = sum(slot.power_state is PowerState.ON for slot in slots)
     health = Health.HEALTHY if on else Health.OFFLINE
     if any(slot.health in (Health.UNHEALTHY, Health.LOST) for slot in slots):
@@ -91,7 +92,7 @@ def group_status(
     ]
     at, action = max(scales, key=lambda scale: scale[0].timestamp() if scale[0] else 0)
 
-    total = len(pool.members)
+    total = len(node_group.members)
     ready: tuple[Truth, StatusReason] = (
         "True",
         StatusReason(Reason.AVAILABLE, f"{on} of {total} machines on"),
@@ -105,8 +106,8 @@ def group_status(
         ConditionType.AUTOSCALER_SILENT: autoscaler_silent,
         ConditionType.SCHEDULED: _scheduled(window),
         ConditionType.SCHEDULE_INVALID: _schedule_invalid(group),
-        ConditionType.SIZE_UNKNOWN: _size_unknown(pool),
-        ConditionType.SLOTS_DISAGREE: _slots_disagree(pool),
+        ConditionType.SIZE_UNKNOWN: _size_unknown(node_group),
+        ConditionType.SLOTS_DISAGREE: _slots_disagree(node_group),
         ConditionType.DAEMON_SETS_BLOCKED: _daemon_sets_blocked(pods_on_sleepers),
     }
     return GroupStatus(

@@ -1,6 +1,6 @@
-"""Whether a machine is one that it would take to power that machine on again.
+"""Detects a lockout: a machine that must be on for anything to power it on again.
 
-Unlike a guard, this cannot be switched off or overridden.
+Unlike a guard, this check cannot be switched off or overridden.
 """
 
 from collections.abc import Collection, Sequence
@@ -13,27 +13,29 @@ from autoscaler.api.core import Node, Pod, Taint, Toleration
 from autoscaler.api.power import Driver
 from autoscaler.api.slot import SlotSpec
 from autoscaler.policy import guards, node_marks, power_drivers
+from autoscaler.policy.guards.rule import NodeFacts
 from autoscaler.policy.slot_view import SlotView
 
 _CORDON = Taint(key=keys.UNSCHEDULABLE, effect="NoSchedule")
 
 
 def _in_control_plane(node: Node, now: datetime) -> bool:
-    return bool(guards.guard_holds(guards.Facts(node.name, node), [Guard.CONTROL_PLANE], now))
+    return bool(guards.guard_holds(NodeFacts(node.name, node), [Guard.CONTROL_PLANE], now))
 
 
 def _takes_startup_pod(spec: SlotSpec, node: Node) -> bool:
-    placed = power_drivers.own_pod(spec, Direction.STARTUP) or spec.power
-    given = placed.dump() if placed else {}
+    """Return whether the slot's startup pod could be scheduled on this other node."""
+    startup_pod = power_drivers.own_pod(spec, Direction.STARTUP) or spec.power
+    placement = startup_pod.dump() if startup_pod else {}
     tolerations = [
-        *(Toleration.model_validate(toleration) for toleration in given.get("tolerations", ())),
+        *(Toleration.model_validate(toleration) for toleration in placement.get("tolerations", ())),
         *(
             Toleration(key=key, operator="Exists", effect="NoSchedule")
             for key in (keys.CONTROL_PLANE, keys.LEGACY_CONTROL_PLANE)
         ),
     ]
     taints = [*node.spec.taints, *([_CORDON] if node.spec.unschedulable else [])]
-    return given.get("nodeSelector", {}).items() <= node.labels.items() and all(
+    return placement.get("nodeSelector", {}).items() <= node.labels.items() and all(
         taint.effect == "PreferNoSchedule" or any(t.tolerates(taint) for t in tolerations)
         for taint in taints
     )
@@ -47,10 +49,13 @@ def why_needed(
     own_host: str,
     now: datetime,
 ) -> str | None:
-    """`leaving` names the nodes that are being taken down. `pods` are those on the machine."""
+    """Return why the machine could not be woken again if it went off, or None if it could.
+
+    `leaving` names the nodes that are being taken down. `pods` are those on the machine.
+    """
     name, spec = view.slot.node_name, view.slot.spec
     needed = f"{name} is needed to power it on again"
-    facts = guards.Facts(name, view.node, pods, own_host=own_host)
+    facts = NodeFacts(name, view.node, pods, own_host=own_host)
     if hosting := guards.guard_holds(facts, [Guard.OPERATOR], now):
         return f"{needed}: {hosting[0].cause}; move the operator to another machine first"
 

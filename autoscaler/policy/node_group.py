@@ -11,11 +11,11 @@ from autoscaler.api.slot import Health
 from autoscaler.policy.slot_view import SlotView
 from autoscaler.policy.template import Template, build_template
 
-_HELD_BACK = (Reason.MAINTENANCE, Reason.GUARD_UNREADABLE, Reason.JANITOR_AT_WORK)
+_RELEASE_POSTPONED = (Reason.MAINTENANCE, Reason.GUARD_UNREADABLE, Reason.JANITOR_AT_WORK)
 
 
 def preference(view: SlotView) -> tuple[bool, float, float, float, str]:
-    """Cheapest first, then least recently used, and lost ones last."""
+    """Return the sort key for waking: cheapest first, then least recently used, lost ones last."""
     status, pricing = view.slot.status, view.slot.spec.pricing
     used = status.last_startup_time if status else None
     return (
@@ -29,6 +29,8 @@ def preference(view: SlotView) -> tuple[bool, float, float, float, str]:
 
 @dataclass(frozen=True)
 class NodeGroup:
+    """The slots that name one group, with that Group if it exists."""
+
     name: str
     group: Group | None
     members: tuple[SlotView, ...]
@@ -48,14 +50,15 @@ class NodeGroup:
 
     @cached_property
     def in_service(self) -> list[Claim]:
+        """The claims whose nodes cluster-autoscaler sees as running."""
         ready = [claim for _, claim in self._live if claim.phase is ClaimPhase.READY]
-        # A release that may not begin leaves its node in view. Left out of the target, that node
-        # would pass for the next one that is asked for, and another would be bought.
+        # A release that may not begin yet leaves its node visible. If the target left that node
+        # out, cluster-autoscaler would take it for the next one it asks for, and wake another.
         return ready + [
             claim
             for view in self._claimed
             if (claim := view.leaving_claim)
-            and claim.state.reason in _HELD_BACK
+            and claim.state.reason in _RELEASE_POSTPONED
             and claim not in self.reboots
             and view.up
             and not view.parked
@@ -63,18 +66,18 @@ class NodeGroup:
 
     @cached_property
     def reboots(self) -> list[Claim]:
-        """Their nodes are hidden and still in the target, so cluster-autoscaler waits for them."""
+        """The claims of rebooting machines, which are hidden but stay in the target."""
         acting = filter(None, (view.acting_claim for view in self._claimed))
         return [claim for claim in acting if claim.rebooting and claim.call == Call.REBOOT]
 
     @cached_property
     def requested_boots(self) -> list[Claim]:
-        """Unfinished boots that cluster-autoscaler asked for."""
+        """The unfinished boots that cluster-autoscaler asked for."""
         return [claim for _, claim in self._booting if claim.call == Call.INCREASE_SIZE]
 
     @cached_property
     def other_boots(self) -> list[Claim]:
-        """Unfinished boots that it did not ask for, and can take over."""
+        """The unfinished boots that cluster-autoscaler did not ask for, and can take over."""
         return [
             claim
             for view, claim in self._booting
@@ -87,7 +90,7 @@ class NodeGroup:
 
     @cached_property
     def failed_boots(self) -> list[Claim]:
-        """Its boots that failed, with no other slot to move to, and that it has not yet deleted."""
+        """The requested boots that failed with no slot to move to, until they are deleted."""
         return [
             claim
             for view in self._claimed
@@ -100,34 +103,37 @@ class NodeGroup:
 
     @cached_property
     def free(self) -> list[SlotView]:
-        """In the order in which they are woken."""
+        """The free slots, in the order in which they are woken."""
         return sorted(self.spare, key=preference)
 
     @cached_property
     def spare(self) -> list[SlotView]:
-        """The free slots, unranked."""
+        """The free slots in no order, for callers that only count them."""
         return [view for view in self.members if view.free]
 
     @property
     def defined(self) -> bool:
+        """Whether the Group exists, and is not being deleted."""
         return self.group is not None and not self.group.deleting
 
     @property
     def listed(self) -> bool:
+        """Whether cluster-autoscaler is told of this node group."""
         return bool(self.members) and (self.defined or self.target > 0)
 
     @property
     def target(self) -> int:
+        """How many nodes cluster-autoscaler has, or waits for."""
         return len(self.in_service) + len(self.requested_boots) + len(self.reboots)
 
     @property
     def max_size(self) -> int:
-        """What could be delivered now. A promise that we could not keep backs the group off."""
+        """How many nodes could run now. Asking for more would fail, and back the group off."""
         return self.target + (len(self.other_boots) + len(self.spare) if self.defined else 0)
 
     @property
     def min_size(self) -> int:
-        # cluster-autoscaler enforces minSize without a look at maxSize.
+        """The Group's floor, capped, since cluster-autoscaler enforces it even above maxSize."""
         wanted = self.group.floor if self.group and self.defined else self.target
         return min(wanted, self.max_size)
 

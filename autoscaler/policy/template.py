@@ -1,6 +1,6 @@
 """A group's template: what every one of its slots guarantees.
 
-A scale-up buys whichever slot is free. A template that promised more than the least of them
+A scale-up wakes whichever slot is free. A template that promised more than the least of them
 would boot machines that the pod cannot use.
 """
 
@@ -18,7 +18,7 @@ from autoscaler.policy.slot_view import SlotView
 
 _DEFAULT_PODS = "110"
 DEFAULT_PLATFORM = {keys.OS: "linux", keys.ARCH: "amd64"}
-# Every machine has these, so a slot that does not state one is of unknown size, not of none.
+# Every machine has these, so if a slot does not state one, its amount is unknown and not zero.
 UNIVERSAL = ("cpu", "memory", "pods", "ephemeral-storage")
 _MOST_NAMES = 8
 
@@ -27,6 +27,8 @@ BySlot = Mapping[str, Mapping[str, str]]
 
 @dataclass(frozen=True)
 class Template:
+    """The Node that cluster-autoscaler simulates when it considers growing a group."""
+
     labels: dict[str, str]
     annotations: dict[str, str]
     taints: tuple[NodeTaint, ...]
@@ -34,7 +36,7 @@ class Template:
     disagreements: str
     """The declared keys that were left out, with each value and its slots."""
     misleading_members: bool
-    """Whether one of the machines, taken as an example, would give another picture."""
+    """Whether a machine differs from this, so that cluster-autoscaler must not copy its Node."""
 
     @property
     def unknown_resources(self) -> list[str]:
@@ -42,31 +44,38 @@ class Template:
 
 
 def consensus(by_slot: BySlot) -> dict[str, str]:
-    """The keys that every slot has, with one value."""
+    """Return the keys that every slot has with the same value."""
     agreed = dict(next(iter(by_slot.values()), {}))
-    for found in by_slot.values():
-        if not agreed.items() <= found.items():
-            agreed = {key: value for key, value in agreed.items() if found.get(key) == value}
+    for pairs in by_slot.values():
+        if not agreed.items() <= pairs.items():
+            agreed = {key: value for key, value in agreed.items() if pairs.get(key) == value}
     return agreed
 
 
 def some_of(slots: list[str]) -> str:
+    """Return the first few names, and a count of the rest."""
     more = len(slots) - _MOST_NAMES
     return ", ".join(slots[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")
 
 
 def _dispute(what: str, by_slot: BySlot) -> str:
+    """Return each key that the slots disagree on with its values, or "" if there is none."""
     entries = []
-    for key in sorted({k for found in by_slot.values() for k in found} - set(consensus(by_slot))):
-        sides = defaultdict(list)
-        for slot, found in sorted(by_slot.items()):
-            sides[json.dumps(found[key][:80]) if key in found else "not declared"].append(slot)
-        told = "; ".join(f"{value} on {some_of(slots)}" for value, slots in sides.items())
-        entries.append(f"[{key}: {told}]")
+    for key in sorted({k for pairs in by_slot.values() for k in pairs} - set(consensus(by_slot))):
+        slots_by_value = defaultdict(list)
+        for slot, pairs in sorted(by_slot.items()):
+            slots_by_value[json.dumps(pairs[key][:80]) if key in pairs else "not declared"].append(
+                slot
+            )
+        values = "; ".join(
+            f"{value} on {some_of(slots)}" for value, slots in slots_by_value.items()
+        )
+        entries.append(f"[{key}: {values}]")
     return " ".join([what, *entries]) if entries else ""
 
 
 def _smallest(sizes: Sequence[Mapping[str, str]]) -> dict[str, str]:
+    """Return the least amount of each resource that every machine of known size has."""
     known = [size for size in sizes if size]
     smallest = {"pods": _DEFAULT_PODS}
     for resource in {resource for size in known for resource in size}:
@@ -86,12 +95,16 @@ def _taints(view: SlotView) -> dict[str, NodeTaint]:
 
 
 def lasting_taints(view: SlotView) -> list[NodeTaint]:
-    passing = view.slot.spec.taints_to_remove
-    return [t for t in _taints(view).values() if not any(s.matches(t) for s in passing)]
+    """Return the taints that the slot's Node still has once it is in service."""
+    temporary = view.slot.spec.taints_to_remove
+    return [t for t in _taints(view).values() if not any(s.matches(t) for s in temporary)]
 
 
 def _platform(remembered: BySlot) -> dict[str, str]:
-    """Nearly every pod asks for an os, so a machine that was never seen does not veto it."""
+    """Return the os and arch labels that the machines agree on, or the defaults.
+
+    Nearly every pod asks for an os, so a machine that was never seen does not count against it.
+    """
     platform = {}
     for key, default in DEFAULT_PLATFORM.items():
         seen = {labels[key] for labels in remembered.values() if key in labels} or {default}
@@ -103,10 +116,11 @@ def _platform(remembered: BySlot) -> dict[str, str]:
 def _misleads(
     view: SlotView, labels: Mapping[str, str], taints: set[NodeTaint], size: Mapping[str, str]
 ) -> bool:
+    """Return whether a copy of this slot's Node would differ from the group's template."""
     own_labels = {**_remembered_labels(view), **view.declaration.labels}
     own_size = view.slot.inventory.allocatable if view.slot.inventory else {}
     return (
-        # From an example with ResourceSlices it would buy any slot for a claim, fit or not.
+        # If it copied ResourceSlices, cluster-autoscaler would wake any slot for a ResourceClaim.
         bool(view.slot.inventory and view.slot.inventory.device_pools)
         or not own_labels.items() <= labels.items()
         or set(_taints(view).values()) != taints
@@ -115,18 +129,19 @@ def _misleads(
 
 
 def inputs_of(view: SlotView) -> object:
-    """All of a view that `build_template` reads."""
+    """Return all of a view that `build_template` reads."""
     return view.slot.metadata.name, view.slot.spec, view.slot.inventory, view.settings
 
 
 def build_template(group: str, members: Sequence[SlotView]) -> Template:
+    """Return what every member guarantees: shared labels, all taints, and the smallest size."""
     declared = {view.slot.name: view.declaration.labels for view in members}
     annotations = {view.slot.name: view.declaration.annotations for view in members}
     remembered = {view.slot.name: _remembered_labels(view) for view in members}
-    spoken_for = {key for found in declared.values() for key in found}
+    declared_keys = {key for pairs in declared.values() for key in pairs}
     labels = {
         **_platform(remembered),
-        **{k: v for k, v in consensus(remembered).items() if k not in spoken_for},
+        **{k: v for k, v in consensus(remembered).items() if k not in declared_keys},
         **consensus(declared),
         keys.NODE_GROUP: group,
         keys.HOSTNAME: group,

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import grpc
@@ -12,10 +13,11 @@ from autoscaler.api.claim import Call, Claim, ClaimPhase, Request
 from autoscaler.kube.errors import ApiError, ConflictError, NotFoundError
 from autoscaler.policy import claims
 from autoscaler.policy.node_group import NodeGroup
+from autoscaler.policy.wake_blockers import why_not_free
 from autoscaler.provider import wire
 from autoscaler.provider.errors import RefusedError
 from autoscaler.provider.generated import externalgrpc_pb2 as pb
-from autoscaler.provider.pools import Pools
+from autoscaler.provider.node_groups import ListedGroups
 from autoscaler.runtime.log import Logger
 from autoscaler.state.cluster import Cluster
 
@@ -24,27 +26,34 @@ log = Logger("grpc-server")
 _CONFLICT_RETRIES = 5
 # Each write that is under way takes a TLS connection of its own.
 _AT_ONCE = 16
+_MOST_SLOTS_EXPLAINED = 3
 
 
 class Scaler:
-    def __init__(self, cluster: Cluster, pools: Pools) -> None:
+    """Turns cluster-autoscaler's requests into claims, one request at a time."""
+
+    def __init__(self, cluster: Cluster, groups: ListedGroups) -> None:
         self._cluster = cluster
-        self._pools = pools
+        self._groups = groups
         self._one_at_a_time = asyncio.Lock()
         self._forgotten: dict[str, set[str]] = {}
+        """For each group, the boots that were under way when cluster-autoscaler restarted."""
         self._offered: dict[str, str | None] = {}
         """For each slot, the boot whose reboot has already answered a request."""
 
     def caller_restarted(self) -> None:
-        """From 1.36 a restarted cluster-autoscaler overlooks the boots that it asked for before,
-        and asks again. Its first request for each group therefore takes those boots over. An
-        older one that really wanted more asks once again, a loop later.
+        """Note that cluster-autoscaler has restarted.
+
+        From 1.36 it then overlooks the boots that it asked for before, and asks again. Its first
+        request for each group therefore takes those boots over. An older one that really wanted
+        more asks once again, a loop later.
         """
-        pools = self._pools.all()
-        self._forgotten = {p.name: {claim.name for claim in p.requested_boots} for p in pools}
+        groups = self._groups.all()
+        self._forgotten = {g.name: {claim.name for claim in g.requested_boots} for g in groups}
         self._offered.clear()
 
     async def increase(self, name: str, delta: int) -> None:
+        """Start up to `delta` boots, and refuse the call if not even one can start."""
         if delta <= 0:
             raise RefusedError(
                 grpc.StatusCode.INVALID_ARGUMENT,
@@ -52,31 +61,42 @@ class Scaler:
             )
         request = Request(call=Call.INCREASE_SIZE, group=name, delta=delta)
         async with self._one_at_a_time:
-            pool = self._pools.require(name)
-            started = await self._start(pool, request, delta) if pool.defined else []
+            node_group = self._groups.require(name)
+            started = await self._start(node_group, request, delta) if node_group.defined else []
         if not started:
             # An OK that starts nothing would block scale-down in every group, loop after loop.
             raise RefusedError(
                 grpc.StatusCode.RESOURCE_EXHAUSTED,
-                f"no slot of node group {name!r} can be woken now: "
+                f"no slot of node group {name!r} can be woken now: {_blockers_of(node_group)}"
                 "`kubectl get slots -o wide` says why, for each",
             )
         log.info("NodeGroupIncreaseSize", nodeGroup=name, delta=delta, claims=started)
 
-    async def _start(self, pool: NodeGroup, request: Request, delta: int) -> list[str]:
-        forgotten = self._forgotten.pop(pool.name, ())
-        under_way = [*(c for c in pool.requested_boots if c.name in forgotten), *pool.other_boots]
-        # From 1.36 it overlooks a rebooting machine too, until it has asked for one.
-        reboots = [c for c in pool.reboots if self._offered.get(c.slot_name) != c.rebooted_boot]
-        offers = [
+    async def _start(self, node_group: NodeGroup, request: Request, delta: int) -> list[str]:
+        """Take over unfinished boots, then wake free slots, and return the claims' names."""
+        forgotten = self._forgotten.pop(node_group.name, ())
+        under_way = [
+            *(c for c in node_group.requested_boots if c.name in forgotten),
+            *node_group.other_boots,
+        ]
+        # From 1.36 the caller overlooks a rebooting machine too, until it has asked for one.
+        reboots = [
+            c for c in node_group.reboots if self._offered.get(c.slot_name) != c.rebooted_boot
+        ]
+        attempts = [
             *(partial(self._offer_reboot, claim) for claim in reboots),
-            *(partial(self._amend, claim, _unfinished, request=request) for claim in under_way),
-            *(partial(self._wake, view.slot.name, request) for view in pool.free),
+            *(
+                partial(self._update_spec, claim, _unfinished, request=request)
+                for claim in under_way
+            ),
+            *(partial(self._wake, view.slot.name, request) for view in node_group.free),
         ]
         started: list[str] = []
-        while offers and (wanted := min(delta - len(started), _AT_ONCE)):
-            batch, offers = offers[:wanted], offers[wanted:]
-            results = await asyncio.gather(*(offer() for offer in batch), return_exceptions=True)
+        while attempts and (wanted := min(delta - len(started), _AT_ONCE)):
+            batch, attempts = attempts[:wanted], attempts[wanted:]
+            results = await asyncio.gather(
+                *(attempt() for attempt in batch), return_exceptions=True
+            )
             started += [result.name for result in results if isinstance(result, Claim)]
             if error := next((r for r in results if isinstance(r, BaseException)), None):
                 # What did start must be reported as such: maxSize tells the rest.
@@ -90,6 +110,7 @@ class Scaler:
         return claim
 
     async def _wake(self, slot_name: str, request: Request) -> Claim | None:
+        """Claim the slot, or return None if it is no longer free."""
         slot = self._cluster.slots.get(slot_name)
         if slot is None or not (view := self._cluster.view(slot)).free:
             return None
@@ -97,21 +118,23 @@ class Scaler:
             return await self._cluster.claim(view, request)
         except ApiError as error:
             # Someone else was first: under the same name or, as our webhook tells, under another.
+            # A refusal by admission reaches us only as text.
             if isinstance(error, ConflictError) or claims.TAKEN in str(error):
                 return None
             raise
 
     async def decrease(self, name: str, delta: int) -> None:
+        """Take `-delta` unfinished boots out of the target."""
         if delta >= 0:
             raise RefusedError(
                 grpc.StatusCode.INVALID_ARGUMENT,
                 f"delta: {delta} must be below zero; grow a group with NodeGroupIncreaseSize",
             )
         async with self._one_at_a_time:
-            pool = self._pools.require(name)
-            # A reboot that outlasts its patience leaves the target, and goes on. Were that
-            # refused, it would end each loop here, and scale nothing until the reboot was over.
-            boots = [*pool.requested_boots, *pool.reboots]
+            node_group = self._groups.require(name)
+            # A reboot that takes too long leaves the target, and goes on. If that were refused,
+            # each of cluster-autoscaler's loops would end here until the reboot was over.
+            boots = [*node_group.requested_boots, *node_group.reboots]
             if -delta > len(boots):
                 raise RefusedError(
                     grpc.StatusCode.FAILED_PRECONDITION,
@@ -122,19 +145,22 @@ class Scaler:
             boots.sort(key=lambda c: (c.rebooting, c.phase is not ClaimPhase.PENDING, c.seniority))
             request = Request(call=Call.DECREASE_TARGET_SIZE, group=name, delta=delta)
             for claim in boots[:-delta]:
-                await self._amend(claim, _unfinished, request=request)
+                await self._update_spec(claim, _unfinished, request=request)
         log.info("NodeGroupDecreaseTargetSize", nodeGroup=name, delta=delta)
 
     async def delete(self, name: str, nodes: Sequence[pb.ExternalGrpcNode]) -> None:
+        """Release running machines, and give up the boots that placeholder nodes stand for."""
         async with self._one_at_a_time:
-            self._pools.require(name)
+            self._groups.require(name)
             if not nodes or not all(node.name or node.providerID for node in nodes):
                 raise RefusedError(
                     grpc.StatusCode.INVALID_ARGUMENT, "nodes: name at least one, and each by name"
                 )
-            made_up = [node for node in nodes if _is_made_up(node)]
-            boots = [self._boot_of(name, node) for node in made_up]
-            running = [self._claim_of(name, node.name) for node in nodes if node not in made_up]
+            placeholders = [node for node in nodes if _is_placeholder(node)]
+            boots = [self._boot_of(name, node) for node in placeholders]
+            running = [
+                self._claim_of(name, node.name) for node in nodes if node not in placeholders
+            ]
 
             names = tuple(node.name for node in nodes)
             request = Request(call=Call.DELETE_NODES, group=name, nodes=names)
@@ -147,14 +173,20 @@ class Scaler:
         log.info("NodeGroupDeleteNodes", nodeGroup=name, nodes=names)
 
     def _boot_of(self, group: str, node: pb.ExternalGrpcNode) -> Claim | None:
-        """The caller keeps its list of instances for minutes, so one that is gone is no error."""
+        """Return the claim that a placeholder node stands for, or None if it is gone.
+
+        That is no error, since the caller keeps its list of instances for minutes.
+        """
         instance = wire.instance_id(node)
         if instance and instance.group != group:
             raise _in_another_group(node.name, instance.group, group)
         return self._cluster.claims.get(instance.claim) if instance else None
 
     def _claim_of(self, group: str, node_name: str) -> Claim | None:
-        """The claim to delete. None if the machine is asleep, or on its way there."""
+        """Return the claim to delete, or None if the machine is asleep or going to sleep.
+
+        The call is refused if the machine must stay on.
+        """
         slot = self._cluster.slot_for(node_name)
         if slot is None:
             raise RefusedError(
@@ -165,8 +197,8 @@ class Scaler:
             raise _in_another_group(node_name, slot.group, group)
         view = self._cluster.guarded_view(slot)
         claim = view.live_claim
-        why = view.scale_down_blocker(self._cluster.clock()) or view.janitor_work
-        obstacle = why.message if why else None
+        blocker = view.scale_down_blocker(self._cluster.clock()) or view.janitor_work
+        obstacle = blocker.message if blocker else None
         if claim and view.node and view.node.annotations.get(keys.SCALE_DOWN_DISABLED) == "true":
             obstacle = obstacle or f"it has the annotation {keys.SCALE_DOWN_DISABLED}"
         # Deleting a claim that has not taken hold of the machine would power nothing off.
@@ -187,9 +219,9 @@ class Scaler:
             return claim.call == Call.INCREASE_SIZE and (claim.final or not back)
 
         now = {} if claim.final else {"deadline_at": self._cluster.clock()}
-        await self._amend(claim, still_missing, request=request, **now)
+        await self._update_spec(claim, still_missing, request=request, **now)
 
-    async def _amend(
+    async def _update_spec(
         self, claim: Claim, applies: Callable[[Claim], bool], **changes: Any
     ) -> Claim | None:
         """Change a claim's spec, if that still applies. The controller may write in between."""
@@ -206,11 +238,18 @@ class Scaler:
         raise RefusedError(grpc.StatusCode.ABORTED, f"claim {claim.name} keeps changing: try again")
 
 
+def _blockers_of(node_group: NodeGroup) -> str:
+    """Return why the group's first few slots cannot be woken, each ending in a semicolon."""
+    blocked = (view for view in node_group.members if view.wake_blocker)
+    first_few = islice(blocked, _MOST_SLOTS_EXPLAINED)
+    return "".join(f"slot {view.slot.name}: {why_not_free(view)}; " for view in first_few)
+
+
 def _unfinished(claim: Claim) -> bool:
     return claim.rebooting or (claim.live and claim.phase is not ClaimPhase.READY)
 
 
-def _is_made_up(node: pb.ExternalGrpcNode) -> bool:
+def _is_placeholder(node: pb.ExternalGrpcNode) -> bool:
     return keys.FAKE_NODE_REASON in node.annotations or wire.instance_id(node) is not None
 
 

@@ -37,7 +37,10 @@ def handler(
     calls: Counter = metrics.RPCS,
     admit: "Callable[[grpc.aio.ServicerContext[Any, Any]], Awaitable[None]] | None" = None,
 ) -> "grpc.RpcMethodHandler[Any, Any]":
-    """`admit` refuses a caller before anything else is done or told."""
+    """Wrap `answer` as an RPC handler that counts calls and turns errors into status codes.
+
+    `admit` runs first, and may refuse a caller before anything is done or revealed.
+    """
     parse = GetMessageClass(method.input_type).FromString
     succeeded = calls.labels(method.name, "OK")
     latency = metrics.RPC_SECONDS.labels(method.name)
@@ -49,7 +52,7 @@ def handler(
         try:
             if admit:
                 await admit(context)
-            # An answer from a stale cache, such as a false target of 0, buys machines.
+            # An answer from a stale cache, such as a false target of 0, would wake machines.
             if problem := cluster.problem:
                 raise RefusedError(grpc.StatusCode.UNAVAILABLE, problem)
             response = await answer(parse(request))
@@ -69,8 +72,8 @@ def handler(
             latency.observe(time.perf_counter() - began)
         calls.labels(method.name, code.name).inc()
         # The caches log their own trouble, once and not for every call.
-        say = log.debug if cluster.problem else log.warning
-        say("call refused", method=method.name, code=code.name, cause=message[:1024])
+        write_log = log.debug if cluster.problem else log.warning
+        write_log("call refused", method=method.name, code=code.name, cause=message[:1024])
         return await context.abort(code, message[:1024])
 
     return grpc.unary_unary_rpc_method_handler(
@@ -80,6 +83,7 @@ def handler(
 
 
 def reloading_tls(directory: Path, flag: str, server: str, mutual: bool) -> grpc.ServerCredentials:
+    """Return credentials that pick up renewed certificates from the directory."""
     certificates = CertificateDirectory(directory, flag, mutual)
     metrics.CERTIFICATE_EXPIRY.labels(server).set_function(certificates.expiry)
 
@@ -95,6 +99,8 @@ def reloading_tls(directory: Path, flag: str, server: str, mutual: bool) -> grpc
 
 
 class GrpcServer:
+    """The gRPC server that cluster-autoscaler connects to."""
+
     def __init__(
         self,
         cluster: Cluster,

@@ -14,7 +14,7 @@ from autoscaler.policy.slot_view import SlotView
 from autoscaler.provider import wire
 from autoscaler.provider.errors import RefusedError
 from autoscaler.provider.generated import externalgrpc_pb2 as pb
-from autoscaler.provider.pools import Pools
+from autoscaler.provider.node_groups import ListedGroups
 from autoscaler.provider.scaling import Scaler
 from autoscaler.runtime.log import Logger
 from autoscaler.state.cluster import Cluster
@@ -27,20 +27,20 @@ _DISAGREEMENT = (
     "the keys named are left out of the group's template so cluster-autoscaler cannot simulate a "
     "label the group does not guarantee"
 )
-# Closes the window below for a caller that stopped in mid-loop.
+# The longest that `_would_mislead` hides nodes, in case the caller stops in the middle of a loop.
 _LONGEST_WINDOW_SECONDS = 30
 
 
 class CloudProvider:
-    """Each method is named after its RPC, and refuses by raising."""
+    """Answers cluster-autoscaler. Each method is named after its RPC, and refuses by raising."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._pools = Pools(cluster)
-        self._scaler = Scaler(cluster, self._pools)
+        self._groups = ListedGroups(cluster)
+        self._scaler = Scaler(cluster, self._groups)
         self._disagreements: dict[str, str] = {}
         self._picking_examples_until = 0.0
-        self._pinned = cluster.pods.index(
+        self._pods_naming_a_slot = cluster.pods.index(
             lambda pod: pod.name if pod.spec.awaits_a_named_slot and not pod.finished else None
         )
 
@@ -57,19 +57,22 @@ class CloudProvider:
     # Groups and their nodes.
 
     async def NodeGroups(self, _: pb.NodeGroupsRequest) -> pb.NodeGroupsResponse:
-        return pb.NodeGroupsResponse(nodeGroups=map(wire.node_group, self._pools.all()))
+        return pb.NodeGroupsResponse(nodeGroups=map(wire.node_group, self._groups.all()))
 
     async def NodeGroupForNode(
         self, request: pb.NodeGroupForNodeRequest
     ) -> pb.NodeGroupForNodeResponse:
-        node = _named(request.node)
-        pool = None if self._not_delivered(node) else self._pool_of(node)
-        if pool is None or self._would_mislead(pool, node.name):
+        node = _require_name(request.node)
+        node_group = None if self._not_delivered(node) else self._group_of(node)
+        if node_group is None or self._would_mislead(node_group, node.name):
             return pb.NodeGroupForNodeResponse(nodeGroup=pb.NodeGroup())
-        return pb.NodeGroupForNodeResponse(nodeGroup=wire.node_group(pool))
+        return pb.NodeGroupForNodeResponse(nodeGroup=wire.node_group(node_group))
 
     def _not_delivered(self, node: pb.ExternalGrpcNode) -> bool:
-        """A visible node counts as delivered. If it cannot take the pod yet, another is bought."""
+        """Return whether the node must be hidden, because it cannot take pods yet.
+
+        cluster-autoscaler counts a visible node as delivered, and would then ask for another.
+        """
         # The request is the caller's own view, so going by it cannot race with ours.
         if keys.PARKED in node.annotations:
             return True
@@ -79,20 +82,22 @@ class CloudProvider:
         claim = self._cluster.view(slot).live_claim
         return bool(claim and claim.state.startup and claim.phase is ClaimPhase.BOOTING)
 
-    def _pool_of(self, node: pb.ExternalGrpcNode) -> NodeGroup | None:
+    def _group_of(self, node: pb.ExternalGrpcNode) -> NodeGroup | None:
         if instance := wire.instance_id(node):
-            return self._pools.find(instance.group)
+            return self._groups.find(instance.group)
         slot = self._cluster.slot_for(node.name)
-        return self._pools.find(slot.group) if slot else None
+        return self._groups.find(slot.group) if slot else None
 
-    def _would_mislead(self, pool: NodeGroup, node_name: str) -> bool:
-        """Between Refresh and its first TargetSize, the caller looks for a running node to use
-        in place of our template. Finding none makes it use ours.
+    def _would_mislead(self, node_group: NodeGroup, node_name: str) -> bool:
+        """Return whether the node must be hidden, so that it is not used as the group's template.
+
+        Between Refresh and its first TargetSize, the caller looks for a running node to use in
+        place of our template. Finding none makes it use ours.
         """
         if time.monotonic() > self._picking_examples_until:
             return False
         # Its copy of an example keeps our slot label, so a pod that selects that would fit any.
-        if not (pool.template.misleading_members or self._pinned):
+        if not (node_group.template.misleading_members or self._pods_naming_a_slot):
             return False
         # A deletion runs in the background, and would abort if its node had no group.
         node = self._cluster.nodes.get(node_name)
@@ -102,18 +107,20 @@ class CloudProvider:
         self, request: pb.NodeGroupTargetSizeRequest
     ) -> pb.NodeGroupTargetSizeResponse:
         self._picking_examples_until = 0
-        return pb.NodeGroupTargetSizeResponse(targetSize=self._pools.require(request.id).target)
+        return pb.NodeGroupTargetSizeResponse(targetSize=self._groups.require(request.id).target)
 
     async def NodeGroupNodes(self, request: pb.NodeGroupNodesRequest) -> pb.NodeGroupNodesResponse:
         # Never a running machine: an instance that matches no providerID gets deleted, busy or not.
-        pool = self._pools.require(request.id)
-        boots = (*pool.requested_boots, *pool.failed_boots)
-        return pb.NodeGroupNodesResponse(instances=[wire.instance(pool.name, c) for c in boots])
+        node_group = self._groups.require(request.id)
+        boots = (*node_group.requested_boots, *node_group.failed_boots)
+        return pb.NodeGroupNodesResponse(
+            instances=[wire.instance(node_group.name, c) for c in boots]
+        )
 
     async def NodeGroupTemplateNodeInfo(
         self, request: pb.NodeGroupTemplateNodeInfoRequest
     ) -> pb.NodeGroupTemplateNodeInfoResponse:
-        template = self._pools.require(request.id).template
+        template = self._groups.require(request.id).template
         before = self._disagreements.pop(request.id, "")
         if template.disagreements:
             self._disagreements[request.id] = template.disagreements
@@ -127,7 +134,7 @@ class CloudProvider:
     async def NodeGroupGetOptions(
         self, request: pb.NodeGroupAutoscalingOptionsRequest
     ) -> pb.NodeGroupAutoscalingOptionsResponse:
-        group = self._pools.require(request.id).group
+        group = self._groups.require(request.id).group
         merged = wire.options(group.spec, request.defaults) if group else None
         return pb.NodeGroupAutoscalingOptionsResponse(nodeGroupAutoscalingOptions=merged)
 
@@ -156,12 +163,12 @@ class CloudProvider:
     async def PricingNodePrice(
         self, request: pb.PricingNodePriceRequest
     ) -> pb.PricingNodePriceResponse:
-        node = _named(request.node)
+        node = _require_name(request.node)
         group = node.annotations.get(keys.TEMPLATE_OF) or node.labels.get(keys.NODE_GROUP, "")
         if slot := self._cluster.slot_for(node.name):
             rate = slot.spec.pricing.hourly_rate
-        elif pool := self._pools.find(group) or self._pool_of(node):
-            rate = prices.next_machine_rate(pool)
+        elif node_group := self._groups.find(group) or self._group_of(node):
+            rate = prices.next_machine_rate(node_group)
         else:
             raise RefusedError(
                 grpc.StatusCode.NOT_FOUND,
@@ -178,7 +185,7 @@ class CloudProvider:
     # GPUs.
 
     def _members(self) -> list[SlotView]:
-        return [view for pool in self._pools.all() for view in pool.members]
+        return [view for node_group in self._groups.all() for view in node_group.members]
 
     async def GPULabel(self, _: pb.GPULabelRequest) -> pb.GPULabelResponse:
         # The caller asks once, in its first loop, and keeps the answer for life. So the question
@@ -193,7 +200,7 @@ class CloudProvider:
         return pb.GetAvailableGPUTypesResponse(gpuTypes={model: AnyMessage() for model in models})
 
 
-def _named(node: pb.ExternalGrpcNode) -> pb.ExternalGrpcNode:
+def _require_name(node: pb.ExternalGrpcNode) -> pb.ExternalGrpcNode:
     if not (node.name or node.providerID):
         raise RefusedError(grpc.StatusCode.INVALID_ARGUMENT, "node: send the node, with its name")
     return node

@@ -28,6 +28,8 @@ _SCALARS = (
 
 
 class InstanceId(NamedTuple):
+    """The ID under which cluster-autoscaler knows an unfinished boot."""
+
     group: str
     claim: str
 
@@ -36,7 +38,7 @@ class InstanceId(NamedTuple):
 
 
 def instance_id(node: pb.ExternalGrpcNode) -> InstanceId | None:
-    """The instance behind a node that cluster-autoscaler made up for it."""
+    """Return the instance that a placeholder node of cluster-autoscaler's stands for, or None."""
     for text in (node.providerID, node.name):
         if text.startswith(_INSTANCE_SCHEME):
             group, _, claim = text.removeprefix(_INSTANCE_SCHEME).partition("/")
@@ -45,6 +47,7 @@ def instance_id(node: pb.ExternalGrpcNode) -> InstanceId | None:
 
 
 def instance(group: str, claim: Claim) -> pb.Instance:
+    """Return a boot as an instance that is being created, with an error if it has failed."""
     status = pb.InstanceStatus(instanceState=pb.InstanceStatus.instanceCreating)
     if claim.final:
         status.errorInfo.errorCode = claim.state.reason or ""
@@ -53,9 +56,11 @@ def instance(group: str, claim: Claim) -> pb.Instance:
     return pb.Instance(id=str(InstanceId(group, claim.name)), status=status)
 
 
-def node_group(pool: NodeGroup) -> pb.NodeGroup:
-    debug = f"{pool.name}: {len(pool.members)} slots, target {pool.target}, {len(pool.spare)} free"
-    return pb.NodeGroup(id=pool.name, minSize=pool.min_size, maxSize=pool.max_size, debug=debug)
+def node_group(group: NodeGroup) -> pb.NodeGroup:
+    debug = (
+        f"{group.name}: {len(group.members)} slots, target {group.target}, {len(group.spare)} free"
+    )
+    return pb.NodeGroup(id=group.name, minSize=group.min_size, maxSize=group.max_size, debug=debug)
 
 
 def template_node(group: str, template: Template) -> pb.Node:
@@ -76,6 +81,7 @@ def template_node(group: str, template: Template) -> pb.Node:
 
 
 def hours(request: pb.PricingNodePriceRequest | pb.PricingPodPriceRequest) -> float:
+    """Return the length of the period to price, from whichever fields the caller has set."""
     new = request.HasField("endTimestamp")
     start = request.startTimestamp if new else request.startTime
     end = request.endTimestamp if new else request.endTime
@@ -85,7 +91,7 @@ def hours(request: pb.PricingNodePriceRequest | pb.PricingPodPriceRequest) -> fl
 def options(
     spec: GroupSpec, defaults: pb.NodeGroupAutoscalingOptions
 ) -> pb.NodeGroupAutoscalingOptions | None:
-    """The caller's defaults with the Group's overrides. None, if it has none, means the same."""
+    """Return the caller's defaults with the Group's overrides, or None if it overrides none."""
     if all(getattr(spec, ours) is None for ours, *_ in (*_DURATIONS, *_SCALARS)):
         return None
     merged = pb.NodeGroupAutoscalingOptions()

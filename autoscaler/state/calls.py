@@ -23,6 +23,8 @@ _LONGEST_CHECK_SECONDS = 2
 
 
 class CallTracker:
+    """Notes calls on every replica, and decides on the leader whether they have stopped."""
+
     def __init__(self, cluster: Cluster, leading: Callable[[], bool] | None) -> None:
         """`leading` is None without leader election, where there is no other replica."""
         self._cluster = cluster
@@ -57,7 +59,7 @@ class CallTracker:
                     self._warn(error)
             await asyncio.sleep(pause)
 
-    async def judge(self, on_change: Callable[[], None]) -> None:
+    async def watch_for_silence(self, on_change: Callable[[], None]) -> None:
         """Keep `silent` up to date for one term as leader."""
         # The calls may have gone to the last leader until now, and that one told nobody.
         listening_since, self._lease_version = time.monotonic(), None
@@ -81,7 +83,7 @@ class CallTracker:
         return timedelta(seconds=time.monotonic() - self._last_call)
 
     async def _hear_other_replicas(self) -> bool:
-        """Read the Lease, unless a recent call is known. Returns False if it cannot be read."""
+        """Read the Lease, unless a recent call is known. Return False if it cannot be read."""
         since_call = self._since_call()
         recent = since_call is not None and since_call.total_seconds() < self._relay_seconds
         if recent or self._leading is None:

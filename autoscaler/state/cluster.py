@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from autoscaler.api import keys, lock
+from autoscaler.api import keys
 from autoscaler.api.claim import Claim, Request
 from autoscaler.api.config import Config, Guard
 from autoscaler.api.core import Event, Job, Node, Pod, PodEvent
@@ -31,11 +31,14 @@ from autoscaler.runtime.store import T
 from autoscaler.state.dra_cache import slice_cache
 from autoscaler.state.group_cache import NodeGroupCache
 from autoscaler.state.guard_facts import GuardFacts
+from autoscaler.state.slot_views import SlotViews
 
 _LONGEST_KUBELET_BACKOFF = timedelta(seconds=30)
 
 
-class Cluster:
+class Cluster(SlotViews):
+    """The operator's caches. Reads come from memory, and each write's reply goes into them."""
+
     def __init__(
         self,
         client: Client,
@@ -46,19 +49,12 @@ class Cluster:
         config: Config | None = None,
     ) -> None:
         self.config = config or Config()
-        self.taken = taken_by_modules(self.config)
+        super().__init__(client, namespace, Cache(client, Pod), taken_by_modules(self.config))
         self._leading = leading
         self.client = client
-        self.namespace = namespace
         self.clock = clock
         self.events = Recorder(client, clock)
 
-        self.slots = Cache(client, Slot, namespace)
-        self.groups = Cache(client, Group, namespace)
-        self.claims = Cache(client, Claim, namespace)
-        self.nodes = Cache(client, Node)
-        self.pods = Cache(client, Pod)
-        self.jobs = Cache(client, Job, namespace, {"labelSelector": f"{keys.JOB_APP}={keys.APP}"})
         # A Job that cannot create its pod says so nowhere else.
         self.job_faults = Cache(
             client,
@@ -76,57 +72,52 @@ class Cluster:
         )
         self.slices = slice_cache(client)
         caches: list[Cache[Any]] = [self.slots, self.groups, self.claims, self.nodes, self.pods]
-        self.locks = Cache(client, lock.Lock, namespace, {"labelSelector": lock.SELECTOR})
         if self.config.global_.janitor.enabled:
             caches.append(self.locks)
         caches += [self.jobs, self.job_faults, self.pod_events]
         self._caches = {cache.kind: cache for cache in caches}
 
         self.slots_by_group = self.slots.index(lambda slot: slot.group)
-        self.slots_by_node = self.slots.index(lambda slot: slot.node_name)
-        self.claims_by_slot = self.claims.index(lambda claim: claim.slot_name)
         self.nodes_by_slot = self.nodes.index(self._owner_of)
         self.pods_by_node = self.pods.index(lambda pod: pod.spec.node_name)
-        self.slices_by_node = self.slices.index(lambda found: found.node_name)
-        self.locks_by_node = self.locks.index(lambda held: held.node_name)
-        self.power_pods_by_slot = self.pods.index(self.slot_name_of)
-        self.jobs_by_slot = self.jobs.index(self.slot_name_of)
+        self.slices_by_node = self.slices.index(lambda resource_slice: resource_slice.node_name)
         self.faults_by_job = self.job_faults.index(lambda event: event.involved_object.uid)
         self._pod_events_by_prefix = self.pod_events.index(pod_events.prefix_of_event)
         self._jobs_by_prefix = self.jobs.index(lambda job: pod_events.prefix_of_job(job.name))
 
         for ours in (self.slots, self.groups, self.claims):
-            ours.unreadable_listeners.append(self._complain)
+            ours.unreadable_listeners.append(self._report_unreadable)
         self.guards = GuardFacts(client, guards, self.pods, self.pods_by_node)
-        # Without these the pool still scales, so each reader looks at their `problem` itself.
+        # Scaling works without these, so whoever reads one checks its `problem`.
         self._optional = [*self.guards.caches, self.slices]
         self._every_cache = [*self._caches.values(), *self._optional]
-        self._was_cut_off: datetime | None = None
+        self._disconnected_at: datetime | None = None
         self.kubelets_due = clock()
         """Before this time a kubelet's silence says nothing about its machine."""
         self.nodes.freshness_listeners.append(self._connection_changed)
 
-        self._pools = NodeGroupCache(
+        self._node_groups = NodeGroupCache(
             self.groups.get,
             self.slots_by_group.__getitem__,
-            lambda slot: self.view(slot) if self.in_charge(slot) else None,
+            self.member_view,
         )
-        self.on_slot_change(self._pools.forget_slot)
-        self.on_group_change(self._pools.forget_group)
+        self.on_slot_change(self._node_groups.forget_slot)
+        self.on_group_change(self._node_groups.forget_group)
 
-    def _complain(self, subject: Object, fields: str) -> None:
+    def _report_unreadable(self, subject: Object, fields: str) -> None:
         message = f"the operator cannot read {fields}, and ignores this object until that is mended"
         self.events.publish(EventMessage(EventReason.UNREADABLE, message, warning=True), subject)
 
     def _connection_changed(self) -> None:
+        """Note an outage of the API server and, when it ends, give the kubelets time to return."""
         if self.nodes.problem:
-            self._was_cut_off = self._was_cut_off or self.clock()
+            self._disconnected_at = self._disconnected_at or self.clock()
             return
-        if self._was_cut_off:
+        if self._disconnected_at:
             # No kubelet could report to an API server that was away, and each has its back-off.
-            away = self.clock() - self._was_cut_off
+            away = self.clock() - self._disconnected_at
             self.kubelets_due = self.clock() + min(away, _LONGEST_KUBELET_BACKOFF)
-            self._was_cut_off = None
+            self._disconnected_at = None
         # The other caches need not wait out their back-off.
         for cache in self._every_cache:
             cache.retry_now()
@@ -138,6 +129,7 @@ class Cluster:
                 tasks.create_task(cache.run())
 
     async def listed(self) -> None:
+        """Wait until each required cache has listed its objects, and each other has tried to."""
         for cache in self._caches.values():
             await cache.listed.wait()
         for cache in self._optional:
@@ -153,20 +145,18 @@ class Cluster:
 
     @property
     def cannot_act(self) -> str | None:
-        """A process that was paused may wake up in mid-pass, long after its Lease ran out."""
+        """Why this replica must not write now, or None if it may.
+
+        Ask just before a write: a paused process may resume long after its Lease ran out.
+        """
         return self.problem or (None if self._leading() else "this replica no longer leads")
 
     def on_freshness_change(self, listener: Callable[[], None]) -> None:
+        """Have `listener` called whenever `problem` may have changed."""
         for cache in self._caches.values():
             cache.freshness_listeners.append(listener)
 
     # Reads, all from memory.
-
-    def slot_name_of(self, job_or_pod: Object) -> str | None:
-        """The slot that a power Job or pod is for."""
-        ours = job_or_pod.labels.get(keys.JOB_APP) == keys.APP
-        here = job_or_pod.metadata.namespace == self.namespace
-        return job_or_pod.labels.get(keys.JOB_SLOT) if ours and here else None
 
     def pod_events_of(self, job_name: str) -> tuple[PodEvent, ...]:
         """Return the Events of a Job's pods, which outlive both."""
@@ -182,32 +172,14 @@ class Cluster:
         self.pod_events.listen(event_changed)
 
     def _owner_of(self, node: Node) -> str | None:
+        """Return the slot that the Node's owner annotation names, if it is in our namespace."""
         namespace, _, slot = node.annotations.get(keys.OWNER, "").partition("/")
         return slot if namespace == self.namespace else None
 
-    def slot_for(self, node_name: str) -> Slot | None:
-        """The oldest slot that names this Node. Any other is a duplicate, and does nothing."""
-        return min(self.slots_by_node[node_name], key=lambda slot: slot.seniority, default=None)
-
     def parked_slot_under(self, pod: Pod) -> Slot | None:
+        """Return the slot of the parked Node that the pod is bound to, or None."""
         host = self.nodes.get(pod.spec.node_name)
         return self.slot_for(host.name) if host and is_parked(host) else None
-
-    def in_charge(self, slot: Slot) -> bool:
-        first = self.slot_for(slot.node_name)
-        return first is not None and first.name == slot.name and not slot.deleting
-
-    def view(self, slot: Slot) -> SlotView:
-        return SlotView(
-            slot=slot,
-            group=self.groups.get(slot.group),
-            node=self.nodes.get(slot.node_name),
-            claims=tuple(c for c in self.claims_by_slot[slot.name] if c.is_for(slot.metadata.uid)),
-            jobs=self.jobs_by_slot[slot.name],
-            lock=next(iter(self.locks_by_node[slot.node_name]), None),
-            power_pods=self.power_pods_by_slot[slot.name],
-            taken=self.taken,
-        )
 
     def guarded_view(self, slot: Slot) -> SlotView:
         """Return the view with holds, slices and plugins, which sizes and templates do not need."""
@@ -219,8 +191,8 @@ class Cluster:
         )
 
     def node_group(self, name: str) -> NodeGroup:
-        """To decide by. A write needs the `view` of the moment."""
-        return self._pools.get(name)
+        """Return the cached node group. Its resourceVersions may lag, so write from a `view`."""
+        return self._node_groups.get(name)
 
     def node_groups(self) -> list[NodeGroup]:
         return [self.node_group(name) for name in sorted(self.slots_by_group.values())]
@@ -228,33 +200,33 @@ class Cluster:
     def on_slot_change(self, listener: Callable[[str], None]) -> None:
         """Have `listener` called with the name of each slot whose view has changed."""
 
-        def tell(*names: str | None) -> None:
+        def notify(*names: str | None) -> None:
             for name in filter(None, names):
                 listener(name)
 
-        def sharing(node_name: str) -> list[str]:
+        def slots_naming(node_name: str) -> list[str]:
             return [slot.name for slot in self.slots_by_node[node_name]]
 
         known: dict[str, Group] = {}
 
         def group_changed(group: Group) -> None:
-            # Its status follows every boot, and concerns no slot.
+            # A Group's status changes with every boot, and concerns no slot.
             before = known.pop(group.name, None)
-            if now := self.groups.get(group.name):
-                known[group.name] = now.but(status=None).with_metadata(resource_version=None)
+            if latest := self.groups.get(group.name):
+                known[group.name] = latest.but(status=None).with_metadata(resource_version=None)
             if before != known.get(group.name):
-                tell(*(slot.name for slot in self.slots_by_group[group.name]))
+                notify(*(slot.name for slot in self.slots_by_group[group.name]))
 
-        self.slots.listen(lambda slot: tell(slot.name, *sharing(slot.node_name)))
+        self.slots.listen(lambda slot: notify(slot.name, *slots_naming(slot.node_name)))
         self.groups.listen(group_changed)
-        self.claims.listen(lambda claim: tell(claim.slot_name))
-        self.nodes.listen(lambda node: tell(self._owner_of(node), *sharing(node.name)))
-        self.locks.listen(lambda held: tell(*sharing(held.node_name)))
-        self.jobs.listen(lambda job: tell(self.slot_name_of(job)))
-        self.pods.listen(lambda pod: tell(self.slot_name_of(pod)))
+        self.claims.listen(lambda claim: notify(claim.slot_name))
+        self.nodes.listen(lambda node: notify(self._owner_of(node), *slots_naming(node.name)))
+        self.locks.listen(lambda lease: notify(*slots_naming(lease.node_name)))
+        self.jobs.listen(lambda job: notify(self.slot_name_of(job)))
+        self.pods.listen(lambda pod: notify(self.slot_name_of(pod)))
 
     def on_group_change(self, listener: Callable[[str], None]) -> None:
-        """Have `listener` called with the name of each group whose pool has changed."""
+        """Have `listener` called with the name of each group whose node group has changed."""
 
         def slot_changed(name: str) -> None:
             if slot := self.slots.get(name):
@@ -271,7 +243,7 @@ class Cluster:
         return cache.remember(raw)
 
     async def read(self, kind: type[T], name: str) -> T | None:
-        """Ask the API server itself, for a decision that a lagging cache must not make."""
+        """Read an object from the API server, for a decision that a stale cache must not make."""
         try:
             raw = await self.client.get(kind.resource.path(self.namespace, name))
         except NotFoundError:
@@ -279,12 +251,14 @@ class Cluster:
         return self._remember(kind, raw)
 
     async def catch_up(self, kind: type[Object]) -> set[str]:
-        """Read what the cache of a namespaced kind has yet to see. Returns the names that exist."""
+        """Read what a namespaced kind's cache has yet to see, and return the names that exist."""
         listed = await self.client.list_metadata(kind.resource.path(self.namespace))
         cache = self._caches[kind]
         for metadata in listed:
-            held = cache.get(name := metadata["name"])
-            behind = held is None or held.metadata.resource_version != metadata["resourceVersion"]
+            cached = cache.get(name := metadata["name"])
+            behind = (
+                cached is None or cached.metadata.resource_version != metadata["resourceVersion"]
+            )
             if behind and not cache.is_unreadable(name):
                 await self.read(kind, name)
         return {metadata["name"] for metadata in listed}
@@ -303,14 +277,14 @@ class Cluster:
         raw = await objects.update(self.client, old, new, sub)
         return self._remember(type(old), raw) if raw else old
 
-    async def delete(self, doomed: Object, unchanged: bool = False, **options: Any) -> None:
+    async def delete(self, target: Object, unchanged: bool = False, **options: Any) -> None:
         """Delete this very object, and not a later one of its name."""
-        preconditions = {"uid": doomed.metadata.uid}
+        preconditions = {"uid": target.metadata.uid}
         if unchanged:
-            preconditions["resourceVersion"] = doomed.metadata.resource_version
+            preconditions["resourceVersion"] = target.metadata.resource_version
         with suppress(NotFoundError):
             raw = await self.client.delete(
-                doomed.path(), {"preconditions": preconditions, **options}
+                target.path(), {"preconditions": preconditions, **options}
             )
-            if raw.get("kind") == doomed.resource.kind:
-                self._remember(type(doomed), raw)
+            if raw.get("kind") == target.resource.kind:
+                self._remember(type(target), raw)

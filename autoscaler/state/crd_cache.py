@@ -1,4 +1,4 @@
-"""A cache for a kind whose CRD may not be installed. Until it is, only that name is watched."""
+"""A cache for a kind whose CRD may not be installed. Until it is, only the CRD is watched."""
 
 import asyncio
 from dataclasses import replace
@@ -10,6 +10,8 @@ from autoscaler.runtime.store import T
 
 
 class OptionalCache(Cache[T]):
+    """A cache that is empty while its CRD is absent, and follows the version that is served."""
+
     def __init__(self, client: Client, kind: type[T]) -> None:
         super().__init__(client, kind)
         self._definition = Cache(
@@ -34,10 +36,10 @@ class OptionalCache(Cache[T]):
                 changed.clear()
                 if following:
                     following.cancel()
-                found = self._definition.get(self.name)
+                crd = self._definition.get(self.name)
                 if self._definition.problem:
                     self._set_problem(self._definition.problem)
-                elif version := found.served_version if found else None:
+                elif version := crd.served_version if crd else None:
                     group = self.name.partition(".")[2]
                     self.path = replace(self.kind.resource, api_version=f"{group}/{version}").path()
                     self.problem = "not listed yet"

@@ -11,15 +11,17 @@ from autoscaler.runtime.store import T
 
 
 async def served_version(client: Client) -> str | None:
+    """Return the preferred version of resource.k8s.io that is served, or None if none is."""
     with suppress(NotFoundError):
         served = {
-            found["groupVersion"] for found in (await client.get(f"/apis/{GROUP}"))["versions"]
+            entry["groupVersion"] for entry in (await client.get(f"/apis/{GROUP}"))["versions"]
         }
         return next((version for version in VERSIONS if version in served), None)
     return None
 
 
 async def list_served(client: Client, kind: type[T]) -> list[T]:
+    """List a kind in every namespace. The list is empty on a cluster without DRA."""
     if (version := await served_version(client)) is None:
         return []
     pages = client.pages(replace(kind.resource, api_version=version).path(), {})
@@ -27,7 +29,7 @@ async def list_served(client: Client, kind: type[T]) -> list[T]:
 
 
 class ServedCache(Cache[T]):
-    """Where no version is served it is empty, and asks again only at `retry_now`."""
+    """A cache of a DRA kind. If no version is served it is empty until the next `retry_now`."""
 
     async def _list(self) -> None:
         while (version := await served_version(self._client)) is None:

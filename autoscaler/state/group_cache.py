@@ -1,4 +1,4 @@
-"""The pools, kept between changes. A change to one slot costs one view, not the whole group's."""
+"""Keeps node groups between changes, so that a change to one slot rebuilds only its own view."""
 
 from collections.abc import Callable, Sequence
 
@@ -9,8 +9,11 @@ from autoscaler.policy.slot_view import SlotView
 from autoscaler.policy.template import Template, build_template, inputs_of
 
 
-class _Templates:
-    """One group's. Machines come and go far more often than what they guarantee changes."""
+class _TemplateCache:
+    """Builds one group's template, and keeps it until one of its inputs changes.
+
+    Machines come and go far more often than what they guarantee changes.
+    """
 
     def __init__(self) -> None:
         self._members: Sequence[SlotView] = ()
@@ -28,7 +31,7 @@ class _Templates:
 
 
 class NodeGroupCache:
-    """For reading only: an object in a view may lack its latest resourceVersion."""
+    """The node groups, for reading only: an object in a view may have an old resourceVersion."""
 
     def __init__(
         self,
@@ -36,28 +39,29 @@ class NodeGroupCache:
         slots: Callable[[str], Sequence[Slot]],
         view: Callable[[Slot], SlotView | None],
     ) -> None:
-        """`view` gives None for a slot that is no member."""
+        """`view` returns None for a slot that is not a member of its group."""
         self._group, self._slots, self._view = group, slots, view
         self._views: dict[str, SlotView | None] = {}
-        self._pools: dict[str, NodeGroup] = {}
-        self._templates: dict[str, _Templates] = {}
+        self._node_groups: dict[str, NodeGroup] = {}
+        self._templates: dict[str, _TemplateCache] = {}
 
     def forget_slot(self, name: str) -> None:
         self._views.pop(name, None)
 
     def forget_group(self, name: str) -> None:
-        self._pools.pop(name, None)
+        self._node_groups.pop(name, None)
 
     def get(self, name: str) -> NodeGroup:
-        if pool := self._pools.get(name):
-            return pool
+        """Return the node group, rebuilding whatever has been forgotten since the last call."""
+        if node_group := self._node_groups.get(name):
+            return node_group
         slots = {slot.metadata.name: slot for slot in self._slots(name)}
         for slot in slots.keys() - self._views.keys():
             self._views[slot] = self._view(slots[slot])
         members = tuple(filter(None, map(self._views.get, sorted(slots))))
         # Nothing is kept for a name without slots, which any caller can make up.
-        templates = self._templates.pop(name, None) or _Templates()
-        pool = NodeGroup(name, self._group(name), members, templates)
+        templates = self._templates.pop(name, None) or _TemplateCache()
+        node_group = NodeGroup(name, self._group(name), members, templates)
         if members:
-            self._pools[name], self._templates[name] = pool, templates
-        return pool
+            self._node_groups[name], self._templates[name] = node_group, templates
+        return node_group

@@ -8,6 +8,7 @@ from autoscaler.state.cluster import Cluster
 
 
 def why_needed(cluster: Cluster, view: SlotView) -> str | None:
+    """Return why the machine could not be woken again if it went off, or None if it could."""
     leaving = {
         slot.node_name
         for claim in cluster.claims

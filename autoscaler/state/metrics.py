@@ -39,17 +39,18 @@ def _abnormal(status: Status | None) -> list[Condition]:
     return [c for c in status.conditions if c.type != ConditionType.READY] if status else []
 
 
-def _disputed_keys(pool: NodeGroup) -> int:
-    declarations = {view.slot.name: view.declaration for view in pool.members}
+def _disputed_keys(node_group: NodeGroup) -> int:
+    """Return how many labels and annotations the group's slots do not declare alike."""
+    declarations = {view.slot.name: view.declaration for view in node_group.members}
     labels = {name: declared.labels for name, declared in declarations.items()}
     annotations = {name: declared.annotations for name, declared in declarations.items()}
     return sum(
-        len({key for found in by_slot.values() for key in found}) - len(consensus(by_slot))
+        len({key for declared in by_slot.values() for key in declared}) - len(consensus(by_slot))
         for by_slot in (labels, annotations)
     )
 
 
-def _of_slots(slots: Sequence[Slot]) -> Iterator[Metric]:
+def _slot_metrics(slots: Sequence[Slot]) -> Iterator[Metric]:
     asleep = _gauge(
         "node_asleep",
         "1 while a node is off on purpose, or on its way there or back; 0 after a crash.",
@@ -70,23 +71,25 @@ def _of_slots(slots: Sequence[Slot]) -> Iterator[Metric]:
         "button_requested", "1 while a person is asked to switch a machine.", *_SLOT, "direction"
     )
     for slot in slots:
-        who = _identity(slot)
-        asleep.add_metric(who, off_on_purpose(slot))
+        identity = _identity(slot)
+        asleep.add_metric(identity, off_on_purpose(slot))
         if status := slot.status:
             ready = status.condition(ConditionType.READY)
-            state.add_metric([*who, status.phase, status.health, ready.reason if ready else ""], 1)
-            activations.add_metric(who, status.activations_last_24h)
+            state.add_metric(
+                [*identity, status.phase, status.health, ready.reason if ready else ""], 1
+            )
+            activations.add_metric(identity, status.activations_last_24h)
             waiting = ready is not None and ready.reason == Reason.WAITING_FOR_BUTTON
             asked = Direction.STARTUP if status.phase is SlotPhase.BOOTING else Direction.SHUTDOWN
             for direction in Direction:
                 if power_drivers.chosen(slot.spec, direction) is Driver.MANUAL:
-                    buttons.add_metric([*who, direction], waiting and direction is asked)
+                    buttons.add_metric([*identity, direction], waiting and direction is asked)
         for condition in _abnormal(status):
-            conditions.add_metric([*who, condition.type, condition.reason], 1)
+            conditions.add_metric([*identity, condition.type, condition.reason], 1)
     yield from (asleep, state, conditions, activations, buttons)
 
 
-def _of_pools(pools: Sequence[NodeGroup]) -> Iterator[Metric]:
+def _group_metrics(node_groups: Sequence[NodeGroup]) -> Iterator[Metric]:
     slots = _gauge("slots", "Slots in each phase.", "group", "phase")
     holds = _gauge("holds", "Machines that are held on, by their first reason.", "group", "reason")
     disagreements = _gauge(
@@ -99,21 +102,23 @@ def _of_pools(pools: Sequence[NodeGroup]) -> Iterator[Metric]:
         "1 for each abnormal condition of a Group.",
         *("group", "condition", "reason"),
     )
-    for pool in pools:
-        statuses = [view.slot.status for view in pool.members if view.slot.status]
+    for node_group in node_groups:
+        statuses = [view.slot.status for view in node_group.members if view.slot.status]
         phases = Counter(status.phase for status in statuses)
         for phase in SlotPhase:
-            slots.add_metric([pool.name, phase], phases[phase])
+            slots.add_metric([node_group.name, phase], phases[phase])
         held = filter(None, (status.condition(ConditionType.HELD) for status in statuses))
         for reason, count in Counter(hold.reason for hold in held).items():
-            holds.add_metric([pool.name, reason], count)
-        disagreements.add_metric([pool.name], _disputed_keys(pool))
-        for condition in _abnormal(pool.group.status if pool.group else None):
-            conditions.add_metric([pool.name, condition.type, condition.reason], 1)
+            holds.add_metric([node_group.name, reason], count)
+        disagreements.add_metric([node_group.name], _disputed_keys(node_group))
+        for condition in _abnormal(node_group.group.status if node_group.group else None):
+            conditions.add_metric([node_group.name, condition.type, condition.reason], 1)
     yield from (slots, holds, disagreements, conditions)
 
 
 class SlotCollector(Collector):
+    """Exports the state of the slots and groups, and what their sleep has saved."""
+
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._exported: dict[str | None, Saved] = {}
@@ -122,8 +127,8 @@ class SlotCollector(Collector):
         cluster = self._cluster
         slots = list(cluster.slots)
         groups = {*cluster.slots_by_group.values(), *(group.name for group in cluster.groups)}
-        yield from _of_slots(slots)
-        yield from _of_pools([cluster.node_group(name) for name in sorted(groups)])
+        yield from _slot_metrics(slots)
+        yield from _group_metrics([cluster.node_group(name) for name in sorted(groups)])
         yield from self._savings(slots)
         unreadable = _gauge("unreadable_objects", "Objects that the operator ignores.", "resource")
         for cache in (cluster.slots, cluster.groups, cluster.claims):
@@ -132,7 +137,8 @@ class SlotCollector(Collector):
 
     def _savings(self, slots: Sequence[Slot]) -> Iterator[Metric]:
         # A cache learns a little late that a sleep has ended, and has counted on meanwhile.
-        # Prometheus would take the smallest step back for a reset, so we wait to be overtaken.
+        # Prometheus would take the smallest step back for a reset, so each total stays at the
+        # highest value exported until the true one passes it.
         now, before = self._cluster.clock(), self._exported
         self._exported = totals = {
             (uid := slot.metadata.uid): Saved(*map(max, saved(slot, now), before.get(uid, Saved())))

@@ -7,12 +7,13 @@ from autoscaler.api.config import Guard
 from autoscaler.api.core import Pod
 from autoscaler.api.neighbours import DaemonSet
 from autoscaler.policy import guards
+from autoscaler.policy.guards.rule import NodeFacts
 from tests import builders
 from tests.builders import NOW, after
 
 
 def reasons(at=NOW, **facts):
-    return [hold.reason for hold in guards.guard_holds(guards.Facts("w1", **facts), set(Guard), at)]
+    return [hold.reason for hold in guards.guard_holds(NodeFacts("w1", **facts), set(Guard), at)]
 
 
 def pod(name="p", phase="Running", **labels):
@@ -70,10 +71,10 @@ def lock(node, seconds=0):
     ],
 )
 def test_kureds_lock(value, expected):
-    found = DaemonSet.model_validate(
+    daemon_set = DaemonSet.model_validate(
         {"metadata": {"annotations": {keys.KURED_LOCK: json.dumps(value)}}}
     )
-    assert reasons(after(60), daemon_sets=[found]) == expected
+    assert reasons(after(60), objects=[daemon_set]) == expected
 
 
 @pytest.mark.parametrize(
@@ -81,7 +82,7 @@ def test_kureds_lock(value, expected):
     [("", 2), ("operator", 1), (" kured , operator", 0), ("all", 0), ("true", 2)],
 )
 def test_an_override_lifts_only_the_guards_that_it_names(override, left):
-    facts = guards.Facts("w1", own_host="w1", unreadable={Guard.KURED: "forbidden"})
+    facts = NodeFacts("w1", own_host="w1", unreadable={Guard.KURED: "forbidden"})
     claim = builders.claim().with_metadata(annotations={keys.OVERRIDE_GUARDS: override})
     assert len(guards.in_force(guards.guard_holds(facts, set(Guard), NOW), claim)) == left
 
@@ -98,6 +99,6 @@ def test_an_override_lifts_only_the_guards_that_it_names(override, left):
 )
 def test_storage_is_woken_again_only_if_nobody_wanted_it_off(last, owed):
     slot = builders.slot(status={"lastClaim": {"name": "w1-1", "phase": "failed", **last}})
-    holds = guards.guard_holds(guards.Facts("w1", pods=[pod(app="rook-ceph-mon")]), set(Guard), NOW)
+    holds = guards.guard_holds(NodeFacts("w1", pods=[pod(app="rook-ceph-mon")]), set(Guard), NOW)
     assert builders.view(slot, guard_holds=holds).owed_a_wake is owed
     assert not builders.view(slot).owed_a_wake

@@ -1,4 +1,4 @@
-"""The pools that cluster-autoscaler is to know of."""
+"""The node groups that cluster-autoscaler is to know of."""
 
 import grpc
 
@@ -7,17 +7,20 @@ from autoscaler.provider.errors import RefusedError
 from autoscaler.state.cluster import Cluster
 
 
-class Pools:
+class ListedGroups:
+    """Looks up node groups, and hides those that cluster-autoscaler is not told of."""
+
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
 
     def find(self, name: str) -> NodeGroup | None:
-        pool = self._cluster.node_group(name)
-        return pool if pool.listed else None
+        node_group = self._cluster.node_group(name)
+        return node_group if node_group.listed else None
 
     def require(self, name: str) -> NodeGroup:
-        if pool := self.find(name):
-            return pool
+        """Return the node group, or refuse the call with NOT_FOUND."""
+        if node_group := self.find(name):
+            return node_group
         raise RefusedError(
             grpc.StatusCode.NOT_FOUND,
             f"id: there is no node group {name!r}; "
@@ -25,4 +28,4 @@ class Pools:
         )
 
     def all(self) -> list[NodeGroup]:
-        return [pool for pool in self._cluster.node_groups() if pool.listed]
+        return [node_group for node_group in self._cluster.node_groups() if node_group.listed]
