@@ -150,7 +150,9 @@ def _group_verdict(
 
     if not (node_group.defined and node_group.members):
         return verdict(False, "it has no slots" if node_group.defined else "there is no such Group")
-    if obstacles := fit.obstacles(requirements, CandidateNode.of_template(node_group.template)):
+    if obstacles := fit.obstacles(
+        requirements, CandidateNode.of_template(node_group.template, node_group.members)
+    ):
         unknown = read_condition(
             node_group.group.status if node_group.group else None, ConditionType.SIZE_UNKNOWN
         )

@@ -1,6 +1,7 @@
-"""Wakes the very machine that a pod needs. cluster-autoscaler can only ask for any of a group.
+"""The waker's controller, which wakes the particular machine that a pending pod needs.
 
-All pods share one key, so that two which want one machine wake it once.
+cluster-autoscaler cannot do that, as it can only ask for any machine of a group. All pods share one
+queue key, so that two pods which need the same machine wake it once.
 """
 
 import asyncio
@@ -27,6 +28,8 @@ _KEY = "pods"
 
 
 class Waker:
+    """Watches pending pods, and claims the slots that they need."""
+
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._queue = WorkQueue("waker", self.reconcile, workers=1)
@@ -37,12 +40,13 @@ class Waker:
             name="pods/pending",
         )
         self._devices = DevicePlans(cluster, lambda: self._queue.add(_KEY))
-        self._demands: dict[str, PodRequirements] = {}
-        self._told: dict[str, str] = {}
+        self._requirements: dict[str, PodRequirements] = {}
+        self._last_messages: dict[str, str] = {}
         self._pods.listen(self._pod_changed)
-        cluster.on_group_change(self._pool_changed)
+        cluster.on_group_change(self._group_changed)
 
     async def run(self) -> None:
+        """Watch and reconcile until cancelled."""
         await self._cluster.listed()
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._pods.run())
@@ -54,49 +58,62 @@ class Waker:
         if not waking.skip_reason(pod):
             self._queue.add(_KEY)
 
-    def _pool_changed(self, _: str) -> None:
-        if self._demands:
+    def _group_changed(self, _: str) -> None:
+        if self._requirements:
             self._queue.add(_KEY)
 
     async def reconcile(self, _: str) -> timedelta | None:
+        """Plan for every pending pod, wake at most one slot, and return when to plan again."""
         cluster = self._cluster
         if cluster.cannot_act or self._pods.problem:
             return WHILE_STALE
-        await self._read_demands()
-        now, machines = cluster.clock(), waking.Candidates(cluster.node_groups)
-        wanted: defaultdict[str, list[tuple[Wake, PendingPod]]] = defaultdict(list)
+        await self._refresh_requirements()
+        now, candidates = cluster.clock(), waking.Candidates(cluster.node_groups)
+        waiting_by_slot: defaultdict[str, list[tuple[Wake, PendingPod]]] = defaultdict(list)
         waits = []
-        claiming = await self._devices.plans(self._demands, machines)
-        for uid, demand in self._demands.items():
-            match plan := claiming[uid] if uid in claiming else waking.plan(demand, machines, now):
+        device_plans = await self._devices.plans(self._requirements, candidates)
+        for uid, requirements in self._requirements.items():
+            if uid in device_plans:
+                plan = device_plans[uid]
+            else:
+                plan = waking.plan(requirements, candidates, now)
+            match plan:
                 case Wake(view):
-                    wanted[view.slot.name].append((plan, demand.pod))
+                    waiting_by_slot[view.slot.name].append((plan, requirements.pod))
                 case Await(view, None):
-                    self._tell(demand.pod, events.waking_machine(view.slot))
+                    self._emit_once(requirements.pod, events.waking_machine(view.slot))
                 case Await(_, until) if until:
                     waits.append(until - now)
                 case Decline(message):
-                    self._tell(demand.pod, events.machine_not_woken(message))
-            await take_turn()  # there may be thousands
-        if wanted:
-            # One at a time: the new claim brings the next pass, in which others may await it.
-            await self._wake(next(iter(wanted.values())))
+                    self._emit_once(requirements.pod, events.machine_not_woken(message))
+            await take_turn()  # there may be thousands of pods, and RPCs must not wait
+        if waiting_by_slot:
+            # Only one slot is woken in a pass. Its new claim triggers the next pass, in which
+            # other pods may turn out to fit the same machine.
+            await self._wake(next(iter(waiting_by_slot.values())))
         return min(waits, default=None)
 
-    async def _read_demands(self) -> None:
-        """The scheduler rewrites a pod's condition when its claim is bound, so we read again."""
-        demands = {}
+    async def _refresh_requirements(self) -> None:
+        """Read the requirements of each pod that is new or has changed, oldest first.
+
+        Volumes need no watch, because the scheduler rewrites a pod's condition when its
+        PersistentVolumeClaim is bound.
+        """
+        by_uid = {}
         for pod in sorted(self._pods, key=lambda pod: pod.seniority):
             if not waking.skip_reason(pod):
-                demand = self._demands.get(uid := pod.metadata.uid or "")
-                if demand is None or demand.pod != pod:
-                    demand = await read_requirements(self._cluster.client, pod)
-                demands[uid] = demand
-        self._demands = demands
-        self._told = {uid: told for uid, told in self._told.items() if uid in demands}
+                requirements = self._requirements.get(uid := pod.metadata.uid or "")
+                if requirements is None or requirements.pod != pod:
+                    requirements = await read_requirements(self._cluster.client, pod)
+                by_uid[uid] = requirements
+        self._requirements = by_uid
+        self._last_messages = {
+            uid: message for uid, message in self._last_messages.items() if uid in by_uid
+        }
 
     async def _wake(self, waiting: list[tuple[Wake, PendingPod]]) -> None:
-        cluster, (plan, first) = self._cluster, waiting[0]
+        """Claim the slot that these pods wait for or, if it has changed meanwhile, plan again."""
+        cluster, (plan, oldest_pod) = self._cluster, waiting[0]
         slot = cluster.slots.get(plan.view.slot.name)
         if (
             slot is None
@@ -107,13 +124,14 @@ class Waker:
             return
         pending = set(map(waking.tag, self._pods))
         annotations = {
-            keys.FOR_POD: first.full_name,
+            keys.FOR_POD: oldest_pod.full_name,
             keys.POD_WAKES: waking.tally(plan.view, [waking.tag(p) for _, p in waiting], pending),
         }
-        request, by = Request(call=Call.POD), f"pod {first.full_name}"
-        await cluster.claim(cluster.view(slot), request, annotations=annotations, by=by)
+        request, requester = Request(call=Call.POD), f"pod {oldest_pod.full_name}"
+        await cluster.claim(cluster.view(slot), request, annotations=annotations, by=requester)
 
-    def _tell(self, pod: PendingPod, notice: EventMessage) -> None:
-        if self._told.get(uid := pod.metadata.uid or "") != notice.message:
-            self._told[uid] = notice.message
-            self._cluster.events.publish(notice, pod)
+    def _emit_once(self, pod: PendingPod, event: EventMessage) -> None:
+        """Publish an Event on the pod, unless it repeats the pod's last one."""
+        if self._last_messages.get(uid := pod.metadata.uid or "") != event.message:
+            self._last_messages[uid] = event.message
+            self._cluster.events.publish(event, pod)

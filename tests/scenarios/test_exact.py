@@ -63,7 +63,7 @@ async def test_a_pinned_pod_wakes_its_machine_and_no_other(lab):
     assert {name: (await lab.get(Pod, name)).spec.node_name for name in pinned} == pinned
     assert (await lab.live_claim("w3")).spec.requested_by == f"pod {lab.namespace}/by-volume"
     await told(lab, "by-volume", "WakingMachine", "slot w3")
-    await told(lab, "huge", "MachineNotWoken", "asks for 5 cpu, and there is 4")
+    await told(lab, "huge", "MachineNotWoken", "requests 5 CPUs, but the machine has 4")
     await lab.loops(4)
     assert lab.commands() == {name: ["on"] for name in ("w1", "w2", "w3")}
 

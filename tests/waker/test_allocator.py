@@ -93,12 +93,12 @@ def test_includes_reads_both_forms(node):
 
 
 def test_a_constraint_spans_drivers_and_needs_backtracking():
-    found = device_builders.stock(
+    stock = device_builders.stock(
         device_builders.nvidia(gpu(0, numa=0), gpu(1, numa=1)),
         Driver(NIC, [device_builders.nic(numa=1)]),
     )
-    assert judge_stock(found, wish(asking(), asking(of=NIC), same=NUMA)).outcome is Outcome.FITS
-    verdict = judge_stock(found, wish(asking(count=2), asking(of=NIC), same=NUMA))
+    assert judge_stock(stock, wish(asking(), asking(of=NIC), same=NUMA)).outcome is Outcome.FITS
+    verdict = judge_stock(stock, wish(asking(count=2), asking(of=NIC), same=NUMA))
     assert verdict.why == f"no set of its devices meets all requests at once, given one {NUMA}"
 
 
@@ -135,9 +135,9 @@ def test_a_partition_that_is_turned_down_takes_no_counters():
         for n in (0, 1)
     ]
     counters = [{"name": f"c{n}", "counters": device_builders.sizes(units=n + 1)} for n in (0, 1)]
-    found = device_builders.stock(device_builders.nvidia(*parts, shared_counters=counters))
+    stock = device_builders.stock(device_builders.nvidia(*parts, shared_counters=counters))
     same_card = wish(asking(of=MIG, count=2), same=f"{GPU}/parentUUID")
-    assert judge_stock(found, same_card).outcome is Outcome.FITS
+    assert judge_stock(stock, same_card).outcome is Outcome.FITS
 
 
 def test_a_claim_holds_at_most_32_devices():

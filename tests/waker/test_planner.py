@@ -132,7 +132,8 @@ def test_pods_that_share_a_claim_need_one_device_and_one_machine():
         rack(), pod("a", "s"), pod("b", "s"), pod("c", "s", cpu="3"), s=ANY
     )
     assert (first, second) == ("Wake small", "Wake small")
-    assert "it asks for 3 cpu" in third
+    assert "it requests 3 CPUs" in third
+    assert third.endswith("left after older pods")
 
 
 def test_an_allocated_claim_names_its_machine_and_holds_its_devices():
@@ -149,8 +150,8 @@ def test_a_machine_that_has_just_come_up_is_awaited_only_if_it_has_a_device_left
 
 def test_a_pod_that_leaves_its_machine_idle_wakes_no_second():
     views = rack(small={"phase": "ready", "woken_for": ["a"]})
-    (told,) = plans(views, pod("a"), a=ANY, now=after(61))
-    assert "slot small was woken for it" in told
+    (answer,) = plans(views, pod("a"), a=ANY, now=after(61))
+    assert "slot small was woken for it" in answer
     assert plans(views, pod("a"), a=ANY, now=after(61), busy={"small"}) == ["Wake pair"]
 
 
@@ -202,9 +203,9 @@ def test_a_pod_waits_for_its_claims_to_exist():
     ]
     made = PodRequirements(PendingPod.model_validate(raw))
     assert plans(rack(), pod("b"), unmade, made, **{"a-x": BIG}) == [None, None, "Wake big"]
-    told = explain_devices.pod(unmade, facts(), pools(rack()), NOW)
-    assert told.summary == "pod ns/a wakes no machine: it lacks a claim"
-    assert "ResourceClaimTemplate" in told.reasons[0]
+    answer = explain_devices.pod(unmade, facts(), pools(rack()), NOW)
+    assert answer.summary == "pod ns/a wakes no machine: it lacks a claim"
+    assert "ResourceClaimTemplate" in answer.reasons[0]
 
 
 @pytest.fixture
@@ -216,8 +217,8 @@ def searches(monkeypatch):
 
 def test_a_claim_that_is_too_hard_is_given_up_after_three_machines(searches):
     views = [machine(f"w{n}", n, driver=device_builders.PUZZLE) for n in range(6)]
-    (told,) = plans(views, pod("a"), a=wish(asking(of=MIG, count=21)))
-    assert told.startswith("its claims cannot be evaluated. On w0, w1, w2: the search")
+    (answer,) = plans(views, pod("a"), a=wish(asking(of=MIG, count=21)))
+    assert answer.startswith("its claims cannot be evaluated. On w0, w1, w2: the search")
     assert len(searches) == 3
 
 
@@ -236,15 +237,15 @@ def test_a_pass_that_runs_out_of_time_is_continued_and_nothing_is_searched_twice
 
 def test_why_names_each_request_and_each_slot():
     asked = wish([asking(device_builders.OVER_40), asking(count=2)], same=device_builders.NUMA)
-    told = explain_devices.pod(
+    answer = explain_devices.pod(
         pod("a"), facts(a=asked), pools(rack(pair={"maintenance": True})), NOW
     )
-    assert told.summary == "pod ns/a needs the devices of slot big, which is about to be woken"
-    assert told.reasons == (
+    assert answer.summary == "pod ns/a needs the devices of slot big, which is about to be woken"
+    assert answer.reasons == (
         f"claim a, request r0: 1 of {GPU} where {device_builders.OVER_40}, or else 2 of {GPU}",
         f"claim a: one {device_builders.NUMA} for all requests",
     )
-    assert told.groups[0].reasons == (
+    assert answer.groups[0].reasons == (
         "slot small: request r0/a0 needs 1, and it has none; request r0/a1 needs 2, and it has 1",
         "slot pair: it has the devices, but it is in maintenance",
         "slot big: it has the devices",

@@ -29,16 +29,16 @@ def pool(*claims, **w2):
     )
 
 
-def plan(pod, found=None, now=NOW, **volumes):
+def plan(pod, group=None, now=NOW, **volumes):
     volumes = {name: NodeSelector.model_validate(where) for name, where in volumes.items()}
-    return waking.plan(PodRequirements(pod, volumes), Candidates(lambda: [found or pool()]), now)
+    return waking.plan(PodRequirements(pod, volumes), Candidates(lambda: [group or pool()]), now)
 
 
 def test_an_empty_term_selects_no_node():
-    offer = fit.CandidateNode("w1", {"rack": "7"}, (), {})
+    candidate = fit.CandidateNode("w1", {"rack": "7"}, (), {})
     (rack,) = selector("rack", "In", "7")["nodeSelectorTerms"]
     selectors = [NodeSelector(node_selector_terms=terms) for terms in ([], [{}], [{}, rack])]
-    assert [fit.selects(found, offer) for found in selectors] == [False, False, True]
+    assert [fit.selects(entry, candidate) for entry in selectors] == [False, False, True]
 
 
 @pytest.mark.parametrize(
@@ -61,8 +61,8 @@ def test_an_empty_term_selects_no_node():
     ],
 )
 def test_a_pod_wakes_the_cheapest_slot_that_it_needs(pod, volumes, slot):
-    found = plan(pod, **volumes)
-    assert (type(found), found.view.slot.name) == (Wake, slot)
+    decision = plan(pod, **volumes)
+    assert (type(decision), decision.view.slot.name) == (Wake, slot)
 
 
 DAEMON = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": "d", "uid": "d", "controller": True}
@@ -92,9 +92,9 @@ def test_other_pods_wake_nothing(pod, volumes):
 @pytest.mark.parametrize(
     ("requests", "w2", "words"),
     [
-        ({"cpu": "4001m"}, {}, "asks for 4.001 cpu, and there is 4"),
-        ({"memory": "9Gi"}, {}, "asks for 9Gi memory, and there is 8Gi"),
-        ({"nvidia.com/gpu": "1"}, {}, "none is known"),
+        ({"cpu": "4001m"}, {}, "requests 4.001 CPUs, but the machine has 4"),
+        ({"memory": "9Gi"}, {}, "requests 9Gi memory, but the machine has 8Gi"),
+        ({"nvidia.com/gpu": "1"}, {}, "the machine is not known to have any"),
         ({}, {"nodeTaints": [builders.taint("gpu")]}, "does not tolerate the taint gpu:NoSchedule"),
         ({}, {"maintenance": True}, "in maintenance"),
         ({}, {"status": ASIDE}, "set aside"),
@@ -102,9 +102,9 @@ def test_other_pods_wake_nothing(pod, volumes):
     ],
 )
 def test_a_pod_is_told_why_its_machine_sleeps_on(requests, w2, words):
-    found = plan(pending(requests=requests, **ON_W2), pool(**w2))
-    assert isinstance(found, Decline)
-    assert words in found.message
+    decision = plan(pending(requests=requests, **ON_W2), pool(**w2))
+    assert isinstance(decision, Decline)
+    assert words in decision.message
 
 
 def test_a_machine_of_unknown_size_is_tried():
@@ -144,7 +144,12 @@ def test_requests_add_up_as_in_the_scheduler():
         (pending(nodeSelector={"rack": "8"}), {}, False, 'the group has "7"'),
         (pending(nodeSelector={"gpu": "yes"}), {}, False, "no slot has that label"),
         (pending(), {"nodeTaints": [builders.taint("gpu")]}, False, "the taint gpu:NoSchedule"),
-        (pending(requests={"cpu": "3"}), {"nodeCapacity": {"cpu": 2}}, False, "there is 2"),
+        (
+            pending(requests={"cpu": "3"}),
+            {"nodeCapacity": {"cpu": 2}},
+            False,
+            "it requests 3 CPUs, but the smallest machine of the group, w2, has 2",
+        ),
     ],
 )
 def test_why_names_what_keeps_a_pod_from_a_group(pod, w2, can, words):

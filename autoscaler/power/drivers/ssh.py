@@ -148,8 +148,8 @@ class SshDriver:
             exit_code = self._run(transport, self._log_in(transport))
         if exit_code > 0:
             raise PowerError(
-                f"the shutdown command on {self._where} exited with code {exit_code}: unless that is "
-                "a veto, read the pod's log, and check that the user may run ssh.command"
+                f"the shutdown command on {self._where} exited with code {exit_code}: unless "
+                "that is a veto, read the pod's log, and check that the user may run ssh.command"
             )
 
     def close(self) -> None:

@@ -1,11 +1,11 @@
-"""Whether a pod would fit a machine that is not there to ask: selectors, taints and requests.
+"""Decides whether a pod would fit a sleeping machine, by its selectors, taints and requests.
 
 What depends on other pods, such as anti-affinity, is left to the scheduler.
 """
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -25,22 +25,29 @@ _NAME = "metadata.name"
 
 @dataclass(frozen=True)
 class PodRequirements:
+    """A pending pod, and the limits that its volumes put on where it can run."""
+
     pod: PendingPod
     volumes: Mapping[str, NodeSelector] = field(default_factory=dict)
-    """Where each bound volume can be, by its claim's name, for those that cannot be anywhere."""
+    """The node affinity of each bound volume that has one, by its PersistentVolumeClaim's name."""
 
 
 @dataclass(frozen=True)
 class CandidateNode:
-    """A Node as it would be in service, and empty."""
+    """A Node as it would be once it is in service, with no pods on it."""
 
     name: str
     labels: Mapping[str, str]
     taints: Iterable[NodeTaint]
     capacity: Mapping[str, str]
+    smallest_slots: Mapping[str, str] | None = None
+    """For a group's template, the slot that has the least of each resource. None for a machine."""
+    partly_booked: bool = False
+    """Whether `capacity` is only what older pods have left."""
 
     @classmethod
     def of_slot(cls, view: SlotView) -> Self:
+        """Return the Node that this slot's machine would be after a wake."""
         slot = view.slot
         remembered = slot.inventory.labels if slot.inventory else template.DEFAULT_PLATFORM
         labels = {
@@ -50,15 +57,22 @@ class CandidateNode:
             keys.NODE_GROUP: slot.group,
             keys.NODE_SLOT: slot.name,
         }
-        for passing in (keys.ASLEEP, keys.EXCLUDE_DISRUPTION):
-            labels.pop(passing, None)
+        for temporary_label in (keys.ASLEEP, keys.EXCLUDE_DISRUPTION):
+            labels.pop(temporary_label, None)
         return cls(slot.node_name, labels, template.lasting_taints(view), inventory.capacity(slot))
 
     @classmethod
-    def of_template(cls, found: Template) -> Self:
+    def of_template(cls, group_template: Template, members: Sequence[SlotView] = ()) -> Self:
+        """Return the Node that cluster-autoscaler expects. `members` let messages name a slot."""
         # cluster-autoscaler gives its copy a made-up name and hostname.
-        labels = {**found.labels, keys.HOSTNAME: "a template"}
-        return cls("a template", labels, found.taints, found.capacity)
+        labels = {**group_template.labels, keys.HOSTNAME: "a template"}
+        smallest_slots: dict[str, str] = {}
+        for view in members:
+            for resource, size in inventory.capacity(view.slot).items():
+                if size == group_template.capacity.get(resource):
+                    smallest_slots.setdefault(resource, view.slot.name)
+        taints, capacity = group_template.taints, group_template.capacity
+        return cls("a template", labels, taints, capacity, smallest_slots)
 
 
 def _meets(requirement: Requirement, value: str | None) -> bool:
@@ -67,21 +81,24 @@ def _meets(requirement: Requirement, value: str | None) -> bool:
             difference = int(value or "") - int(requirement.values[0])
             return difference > 0 if requirement.operator == "Gt" else difference < 0
         return False
-    verdicts = {
+    results = {
         "In": value in requirement.values,
         "NotIn": value not in requirement.values,
         "Exists": value is not None,
         "DoesNotExist": value is None,
     }
-    return verdicts.get(requirement.operator, False)
+    return results.get(requirement.operator, False)
 
 
-def _unmet(selector: NodeSelector, offer: CandidateNode) -> list[list[Requirement]]:
-    """For each term. An empty one matches no node, and is left out."""
+def _unmet(selector: NodeSelector, candidate: CandidateNode) -> list[list[Requirement]]:
+    """Return, for each term, the requirements that the candidate does not meet.
+
+    An empty term matches no node, and is left out.
+    """
     return [
         [
-            *(r for r in term.match_expressions if not _meets(r, offer.labels.get(r.key))),
-            *(r for r in term.match_fields if not _meets(r, offer.name)),
+            *(r for r in term.match_expressions if not _meets(r, candidate.labels.get(r.key))),
+            *(r for r in term.match_fields if not _meets(r, candidate.name)),
         ]
         for term in selector.node_selector_terms
         if term.match_expressions or term.match_fields
@@ -90,13 +107,16 @@ def _unmet(selector: NodeSelector, offer: CandidateNode) -> list[list[Requiremen
 
 @dataclass(frozen=True)
 class Obstacle:
+    """One reason why a pod cannot run on a candidate."""
+
     text: str
     label: str | None = None
-    """The label that it turns on, if any."""
+    """The key of the label that the candidate lacks or has wrong, if that is the reason."""
 
 
-def _selectors(demand: PodRequirements) -> Iterator[tuple[str, NodeSelector]]:
-    spec = demand.pod.spec
+def _selectors(requirements: PodRequirements) -> Iterator[tuple[str, NodeSelector]]:
+    """Yield each constraint on the pod's node as a selector, with its name for messages."""
+    spec = requirements.pod.spec
     for key, value in spec.node_selector.items():
         term = Term(match_expressions=(Requirement(key=key, operator="In", values=(value,)),))
         yield "its nodeSelector", NodeSelector(node_selector_terms=(term,))
@@ -105,77 +125,108 @@ def _selectors(demand: PodRequirements) -> Iterator[tuple[str, NodeSelector]]:
         yield "its nodeName", NodeSelector(node_selector_terms=(term,))
     if required := spec.affinity.node_affinity.required:
         yield "its node affinity", required
-    for name, selector in demand.volumes.items():
+    for name, selector in requirements.volumes.items():
         yield f"its volume {name}", selector
 
 
-def misplacements(demand: PodRequirements, offer: CandidateNode) -> Iterator[Obstacle]:
-    """Why the pod does not want this node."""
-    for source, selector in _selectors(demand):
-        if not (terms := _unmet(selector, offer)):
+def misplacements(requirements: PodRequirements, candidate: CandidateNode) -> Iterator[Obstacle]:
+    """Yield each selector, affinity or volume of the pod that rules out this candidate."""
+    for source, selector in _selectors(requirements):
+        if not (terms := _unmet(selector, candidate)):
             yield Obstacle(f"{source} matches no node")
         for unmet in min(terms, key=len, default=()):
             values = f" {json.dumps(unmet.values)}" if unmet.values else ""
             yield Obstacle(f"{source} needs {unmet.key} {unmet.operator}{values}", unmet.key)
 
 
-def selects(selector: NodeSelector, offer: CandidateNode) -> bool:
-    return [] in _unmet(selector, offer)
+def selects(selector: NodeSelector, candidate: CandidateNode) -> bool:
+    """Return whether the candidate meets all requirements of one of the selector's terms."""
+    return [] in _unmet(selector, candidate)
 
 
-def volumes_reach(demand: PodRequirements, offer: CandidateNode) -> bool:
-    return all(selects(selector, offer) for selector in demand.volumes.values())
+def volumes_reach(requirements: PodRequirements, candidate: CandidateNode) -> bool:
+    """Return whether all of the pod's volumes can be mounted on the candidate."""
+    return all(selects(selector, candidate) for selector in requirements.volumes.values())
 
 
-def names_its_machines(demand: PodRequirements) -> bool:
-    def names(term: Term) -> bool:
+def names_its_machines(requirements: PodRequirements) -> bool:
+    """Return whether the pod is limited to machines that it lists by node name or slot name."""
+
+    def names_a_node(term: Term) -> bool:
         by_label = (r for r in term.match_expressions if r.key in (keys.HOSTNAME, keys.NODE_SLOT))
         return any(r.operator == "In" for r in (*by_label, *term.match_fields))
 
-    selectors = (selector.node_selector_terms for _, selector in _selectors(demand))
-    return any(terms and all(map(names, terms)) for terms in selectors)
+    selectors = (selector.node_selector_terms for _, selector in _selectors(requirements))
+    return any(terms and all(map(names_a_node, terms)) for terms in selectors)
 
 
 def requests_of(pod: PendingPod) -> Counter[str]:
-    """As the scheduler adds them up, in thousandths."""
+    """Return the pod's requests as the scheduler adds them up, in thousandths of each unit."""
 
-    def counted(requests: Mapping[str, str]) -> Counter[str]:
+    def in_thousandths(requests: Mapping[str, str]) -> Counter[str]:
         return Counter({resource: int(amount(q) * 1000) for resource, q in requests.items()})
 
     sidecars: Counter[str] = Counter()
     peak: Counter[str] = Counter()
     for container in pod.spec.init_containers:
-        running = sidecars + counted(container.resources.requests)
+        running = sidecars + in_thousandths(container.resources.requests)
         sidecars = running if container.restart_policy == "Always" else sidecars
         peak |= running
-    total = sum((counted(c.resources.requests) for c in pod.spec.containers), sidecars) | peak
-    return Counter({**total, **counted(pod.spec.resources.requests)}) + counted(pod.spec.overhead)
+    total = (
+        sum((in_thousandths(c.resources.requests) for c in pod.spec.containers), sidecars) | peak
+    )
+    return Counter({**total, **in_thousandths(pod.spec.resources.requests)}) + in_thousandths(
+        pod.spec.overhead
+    )
 
 
-def _shown(resource: str, thousandths: int) -> str:
+def _format_amount(resource: str, thousandths: int) -> str:
     count = Decimal(thousandths) / 1000
     in_bytes = resource in ("memory", "ephemeral-storage") or resource.startswith("hugepages-")
     return f"{float(count) / 2**30:.3g}Gi" if in_bytes else f"{count.normalize():f}"
 
 
-def misfits(pod: PendingPod, offer: CandidateNode, unknown_fits: bool) -> Iterator[Obstacle]:
-    """Why this node would not take the pod. `unknown_fits` is for a size that was never seen."""
-    for declared in offer.taints:
+def _describe_shortage(resource: str, requested: int, candidate: CandidateNode) -> str:
+    """Return what the pod requests of a resource, and what the candidate has of it."""
+    unit = resource if resource != "cpu" else "CPU" if requested == 1000 else "CPUs"
+    request = f"it requests {_format_amount(resource, requested)} {unit}"
+    of_group = candidate.smallest_slots is not None
+    if not (size := candidate.capacity.get(resource)):
+        if of_group:
+            return f"{request}, but not every machine of the group is known to have any"
+        return f"{request}, but the machine is not known to have any (see spec.nodeCapacity)"
+    machine = "the smallest machine of the group" if of_group else "the machine"
+    if slot_name := (candidate.smallest_slots or {}).get(resource):
+        machine += f", {slot_name},"
+    left = " left after older pods" if candidate.partly_booked else ""
+    available = _format_amount(resource, int(amount(size) * 1000))
+    return f"{request}, but {machine} has {available}{left}"
+
+
+def misfits(pod: PendingPod, candidate: CandidateNode, unknown_fits: bool) -> Iterator[Obstacle]:
+    """Yield each taint that the pod does not tolerate, and each request that is too large.
+
+    With `unknown_fits`, a machine whose CPUs or memory were never seen is taken to have enough.
+    """
+    for declared in candidate.taints:
         taint = Taint(key=declared.key, value=declared.value, effect=declared.effect)
         tolerated = any(toleration.tolerates(taint) for toleration in pod.spec.tolerations)
         if not (tolerated or taint.effect == "PreferNoSchedule"):
             value = f"={taint.value}" if taint.value else ""
             yield Obstacle(f"it does not tolerate the taint {taint.key}{value}:{taint.effect}")
-    for resource, asked in sorted(requests_of(pod).items()):
-        has = offer.capacity.get(resource)
-        if has is None and unknown_fits and resource in template.UNIVERSAL:
+    for resource, requested in sorted(requests_of(pod).items()):
+        size = candidate.capacity.get(resource)
+        if size is None and unknown_fits and resource in template.UNIVERSAL:
             continue
-        if asked > (room := int(amount(has or "0") * 1000)):
-            there = f"there is {_shown(resource, room)}" if has else "none is known"
-            yield Obstacle(f"it asks for {_shown(resource, asked)} {resource}, and {there}")
+        if requested > int(amount(size or "0") * 1000):
+            yield Obstacle(_describe_shortage(resource, requested, candidate))
 
 
 def obstacles(
-    demand: PodRequirements, offer: CandidateNode, unknown_fits: bool = False
+    requirements: PodRequirements, candidate: CandidateNode, unknown_fits: bool = False
 ) -> list[Obstacle]:
-    return [*misplacements(demand, offer), *misfits(demand.pod, offer, unknown_fits)]
+    """Return every reason why the pod cannot run on the candidate. The list is empty if it can."""
+    return [
+        *misplacements(requirements, candidate),
+        *misfits(requirements.pod, candidate, unknown_fits),
+    ]

@@ -1,4 +1,4 @@
-"""Which machine to wake for a pod that cluster-autoscaler cannot help."""
+"""Decides which machine to wake for a pod that cluster-autoscaler cannot help."""
 
 import json
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -25,28 +25,33 @@ _MOST_NAMES = 3
 
 @dataclass(frozen=True)
 class Wake:
+    """The plan to wake this slot for the pod."""
+
     view: SlotView
 
 
 @dataclass(frozen=True)
 class Await:
-    """A machine that suits the pod is on its way."""
+    """The plan to wait, because a machine that suits the pod is booting or has just come up."""
 
     view: SlotView
     until: datetime | None = None
+    """When the scheduler's time to place the pod there ends. None while the machine boots."""
 
 
 @dataclass(frozen=True)
 class Decline:
+    """The plan to wake nothing, with the message that tells the pod's owner why."""
+
     message: str
 
 
 Plan = Wake | Await | Decline | None
-"""None leaves the pod to the scheduler and cluster-autoscaler."""
+"""What the waker does for a pod. None leaves it to the scheduler and cluster-autoscaler."""
 
 
 def skip_reason(pod: PendingPod) -> str | None:
-    """Why this pod wakes nothing, wherever it wants to run."""
+    """Return why this pod wakes nothing, wherever it wants to run, or None if it may."""
     if pod.deleting or pod.status.phase != "Pending":
         return f"it is {'being deleted' if pod.deleting else pod.status.phase}"
     if not pod.is_workload or pod.labels.get(keys.JOB_APP) == keys.APP:
@@ -56,7 +61,8 @@ def skip_reason(pod: PendingPod) -> str | None:
     if pod.status.nominated_node_name:
         return f"the scheduler is making room for it on {pod.status.nominated_node_name}"
     if pod.spec.node_name:
-        # One that tolerates everything gets bound to a sleeper. Any other is evicted from it.
+        # A pod that tolerates every taint can be bound to a sleeping node, and waits there for a
+        # wake. Any other pod is evicted from such a node.
         stays = any(toleration.tolerates(_ASLEEP) for toleration in pod.spec.tolerations)
         return None if stays else f"it is bound to node {pod.spec.node_name}"
     if not any(condition.reason == "Unschedulable" for condition in pod.status.conditions):
@@ -65,80 +71,103 @@ def skip_reason(pod: PendingPod) -> str | None:
 
 
 def tag(pod: PendingPod) -> str:
+    """Return the start of the pod's uid, under which a slot counts its wakes for that pod."""
     return (pod.metadata.uid or "")[:8]
 
 
 def wakes_of(view: SlotView) -> dict[str, int]:
+    """Return how often the slot was woken for each pod, by the pod's tag."""
     return (view.slot.status.pod_wakes if view.slot.status else None) or {}
 
 
 def tally(view: SlotView, waiting: Collection[str], pending: Collection[str]) -> str:
-    """The slot's counts after one more wake. The claim carries them until the status has them."""
+    """Return, as JSON, the slot's wake counts after one more wake for the `waiting` pods.
+
+    Pods that are no longer `pending` are dropped. The claim carries the counts in an annotation
+    until the slot's status has them.
+    """
     counts = {pod: count for pod, count in wakes_of(view).items() if pod in pending}
     counts |= {pod: counts.get(pod, 0) + 1 for pod in waiting}
     return json.dumps(counts, sort_keys=True, separators=(",", ":"))
 
 
-def refusal(view: SlotView, demand: PodRequirements, offer: CandidateNode) -> str | None:
-    if found := list(fit.misfits(demand.pod, offer, unknown_fits=True)):
-        return f"the pod does not fit: {found[0].text}"
-    if wakes_of(view).get(tag(demand.pod), 0) >= MOST_WAKES:
-        return f"it was woken {MOST_WAKES} times for this pod in vain; a new pod tries again"
+def refusal(view: SlotView, requirements: PodRequirements, candidate: CandidateNode) -> str | None:
+    """Return why this slot is not woken for the pod, or None if it can be."""
+    if misfits := list(fit.misfits(requirements.pod, candidate, unknown_fits=True)):
+        return f"the pod does not fit: {misfits[0].text}"
+    if wakes_of(view).get(tag(requirements.pod), 0) >= MOST_WAKES:
+        return (
+            f"it was woken {MOST_WAKES} times for this pod, which stayed pending: "
+            "see the scheduler's message, and recreate the pod to try again"
+        )
     return why_not_free(view)
 
 
 class Candidates:
-    """The pools at one moment, as offers. Built when the first pod needs them, and shared."""
+    """The node groups at one moment, as candidate nodes.
 
-    def __init__(self, pools: Callable[[], Sequence[NodeGroup]]) -> None:
-        self._pools = pools
+    They are built when the first pod needs them, and shared by all pods of a pass.
+    """
+
+    def __init__(self, node_groups: Callable[[], Sequence[NodeGroup]]) -> None:
+        self._read_groups = node_groups
 
     @cached_property
-    def _all(self) -> Sequence[NodeGroup]:
-        return self._pools()
+    def _groups(self) -> Sequence[NodeGroup]:
+        return self._read_groups()
 
     @cached_property
     def templates(self) -> dict[str, CandidateNode]:
+        """Return each group's template, by the group's name."""
         return {
-            pool.name: CandidateNode.of_template(pool.template)
-            for pool in self._all
-            if pool.defined
+            group.name: CandidateNode.of_template(group.template)
+            for group in self._groups
+            if group.defined
         }
 
     @cached_property
     def slots(self) -> list[tuple[SlotView, CandidateNode]]:
-        """In the order in which they are woken."""
-        views = sorted((view for pool in self._all for view in pool.members), key=preference)
+        """Return every slot with its candidate, in the order in which slots are woken."""
+        views = sorted((view for group in self._groups for view in group.members), key=preference)
         return [(view, CandidateNode.of_slot(view)) for view in views]
 
 
-def _wanted(demand: PodRequirements, machines: Candidates) -> list[tuple[SlotView, CandidateNode]]:
-    """The slots that the pod needs by name or for a volume. A label alone picks none."""
-    named = fit.names_its_machines(demand)
-    if not (named or demand.volumes):
+def _slots_needed(
+    requirements: PodRequirements, candidates: Candidates
+) -> list[tuple[SlotView, CandidateNode]]:
+    """Return the slots that the pod needs by name or for a volume. A label alone picks none."""
+    named = fit.names_its_machines(requirements)
+    if not (named or requirements.volumes):
         return []
-    templates = machines.templates
-    if any(not fit.obstacles(demand, offer) for offer in templates.values()):
-        return []  # cluster-autoscaler sees to it
-    anywhere = {name for name, t in templates.items() if not named and fit.volumes_reach(demand, t)}
+    templates = candidates.templates
+    if any(not fit.obstacles(requirements, candidate) for candidate in templates.values()):
+        return []  # the pod fits a group's template, so cluster-autoscaler wakes a machine
+    unrestricted_groups = {
+        name
+        for name, template in templates.items()
+        if not named and fit.volumes_reach(requirements, template)
+    }
     return [
-        (view, offer)
-        for view, offer in machines.slots
-        if view.slot.group not in anywhere and not any(fit.misplacements(demand, offer))
+        (view, candidate)
+        for view, candidate in candidates.slots
+        if view.slot.group not in unrestricted_groups
+        and not any(fit.misplacements(requirements, candidate))
     ]
 
 
-def plan(demand: PodRequirements, machines: Candidates, now: datetime) -> Plan:
-    wanted = [] if skip_reason(demand.pod) else _wanted(demand, machines)
-    return awaited(demand, wanted, now) or next_to_wake(demand, wanted)
+def plan(requirements: PodRequirements, candidates: Candidates, now: datetime) -> Plan:
+    """Return the plan for a pod that has no ResourceClaims."""
+    wanted = [] if skip_reason(requirements.pod) else _slots_needed(requirements, candidates)
+    return awaited(requirements, wanted, now) or next_to_wake(requirements, wanted)
 
 
 def awaited(
-    demand: PodRequirements, wanted: Iterable[tuple[SlotView, CandidateNode]], now: datetime
+    requirements: PodRequirements, wanted: Iterable[tuple[SlotView, CandidateNode]], now: datetime
 ) -> Await | None:
-    for view, offer in wanted:
+    """Return a plan to wait if a wanted slot that fits is booting, or has only just come up."""
+    for view, candidate in wanted:
         claim = view.live_claim
-        if claim is None or any(fit.misfits(demand.pod, offer, unknown_fits=True)):
+        if claim is None or any(fit.misfits(requirements.pod, candidate, unknown_fits=True)):
             continue
         if claim.phase is not ClaimPhase.READY:
             return Await(view)
@@ -148,13 +177,17 @@ def awaited(
 
 
 def next_to_wake(
-    demand: PodRequirements, wanted: Iterable[tuple[SlotView, CandidateNode]]
+    requirements: PodRequirements, wanted: Iterable[tuple[SlotView, CandidateNode]]
 ) -> Wake | Decline | None:
+    """Return a plan to wake the first wanted slot that is asleep and can be woken.
+
+    If all sleeping ones are refused, return the reasons. If none sleeps, return None.
+    """
     refusals = []
-    for view, offer in wanted:
+    for view, candidate in wanted:
         if view.live_claim or view.up:
             continue
-        if (cause := refusal(view, demand, offer)) is None:
+        if (cause := refusal(view, requirements, candidate)) is None:
             return Wake(view)
         refusals.append(f"slot {view.slot.name} is not woken: {cause}")
     return Decline("; ".join(refusals[:_MOST_NAMES])) if refusals else None

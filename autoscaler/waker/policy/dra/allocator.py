@@ -1,7 +1,7 @@
-"""Whether the scheduler could allocate these claims from these devices.
+"""Decides whether the scheduler could allocate some ResourceClaims from one machine's devices.
 
-Like the scheduler we backtrack over the requests in order, and give up at a selector that
-fails. Unlike it we try only one of the devices that no request can tell apart.
+Like the scheduler, the search backtracks over the requests in order, and gives up at a selector
+that fails. Unlike it, the search tries only one of the devices that no request can tell apart.
 """
 
 import time
@@ -19,24 +19,26 @@ from autoscaler.policy.cel import CelError
 from autoscaler.waker.policy.dra import selectors
 
 _MOST_PER_CLAIM = 32
-"""Kubernetes' own limit."""
+"""Kubernetes' own limit on the devices of one claim."""
 _MOST_IN_ALL = 200
-"""Keeps the search within Python's stack."""
+"""The limit on the search's depth, which keeps it within Python's stack."""
 
 _Values = frozenset[tuple[bool, type, object]]
 
 
 @dataclass(frozen=True)
 class Stock:
-    """What one machine has to give."""
+    """The devices that one machine can allocate, and the pools that they belong to."""
 
     devices: Sequence[Device]
     pools: Sequence[DevicePool] = ()
     taken: Collection[tuple[str, str, str]] = ()
-    """The devices that other claims hold."""
+    """The ids of the devices that are allocated to other claims."""
 
 
 class Outcome(Enum):
+    """Says whether a machine fits the claims, lacks devices, or cannot be evaluated."""
+
     FITS = auto()
     LACKS = auto()
     UNKNOWN = auto()
@@ -44,6 +46,8 @@ class Outcome(Enum):
 
 @dataclass(frozen=True)
 class Verdict:
+    """The outcome for one machine and, unless the claims fit, the reason to show the user."""
+
     outcome: Outcome
     why: str = ""
 
@@ -52,61 +56,73 @@ TOO_HARD = Verdict(Outcome.UNKNOWN, "the search for its devices took too long: s
 
 
 class _UnknownError(Exception):
-    """The search cannot go on."""
+    """The claims cannot be evaluated, for the reason in the message."""
+
+
+class _TooHardError(Exception):
+    """The search has used up its time."""
 
 
 @dataclass(frozen=True)
 class _Option:
-    """One way to meet a request. Devices go by their position in the stock."""
+    """One way to meet a request. Devices are identified by their position in the stock."""
 
     name: str
     claim: int
-    asked: Alternative
+    alternative: Alternative
     selected: frozenset[int]
     usable: Sequence[int]
-    """Those of the selected whose taints it tolerates."""
+    """The selected devices whose taints the request tolerates."""
     errors: Mapping[int, str]
     rules: Sequence[tuple[int, Constraint]]
 
     @property
     def takes_all(self) -> bool:
-        return self.asked.allocation_mode == "All"
+        return self.alternative.allocation_mode == "All"
 
     @property
     def count(self) -> int:
-        return max(len(self.selected), 1) if self.takes_all else self.asked.count
+        return max(len(self.selected), 1) if self.takes_all else self.alternative.count
 
 
 def unsupported(claim: DeviceClaim, classes: Collection[str]) -> Iterator[str]:
-    """What keeps a claim from being judged, on any machine."""
+    """Yield whatever keeps a claim from being evaluated on any machine."""
     for request in claim.requests:
-        for asked in request.alternatives:
-            if asked.device_class_name not in classes:
-                yield f"request {request.name}: there is no DeviceClass {asked.device_class_name}"
-            if asked.allocation_mode not in ("All", "ExactCount"):
-                yield f"request {request.name}: the mode {asked.allocation_mode} is not supported"
-            for field in asked.unknown:
-                yield f"request {request.name}: the field {field} is not supported"
+        subject = f"request {request.name}"
+        for alternative in request.alternatives:
+            if alternative.device_class_name not in classes:
+                yield f"{subject}: there is no DeviceClass {alternative.device_class_name}"
+            if alternative.allocation_mode not in ("All", "ExactCount"):
+                yield f"{subject}: the mode {alternative.allocation_mode} is not supported"
+            for field in alternative.unknown:
+                yield f"{subject}: the field {field} is not supported"
     for constraint in claim.constraints:
         for field in constraint.unknown:
             yield f"the constraint {field} is not supported"
 
 
-def _tolerates(asked: Alternative, device: Device) -> bool:
+def _tolerates(alternative: Alternative, device: Device) -> bool:
     taints = (Taint(key=t.key, value=t.value, effect=t.effect) for t in device.taints or ())
     return all(
-        any(toleration.tolerates(taint) for toleration in asked.tolerations)
+        any(toleration.tolerates(taint) for toleration in alternative.tolerations)
         for taint in taints
         if taint.effect in ("NoSchedule", "NoExecute")
     )
 
 
-def _values(device: Device, rule: Constraint) -> _Values:
-    found = device.attribute(rule.match_attribute or rule.distinct_attribute)
-    return frozenset((found.is_version, type(v), v) for v in found.values) if found else frozenset()
+def _attribute_values(device: Device, rule: Constraint) -> _Values:
+    """Return the device's values of a constraint's attribute, tagged so that types never mix."""
+    attribute = device.attribute(rule.match_attribute or rule.distinct_attribute)
+    return (
+        frozenset((attribute.is_version, type(v), v) for v in attribute.values)
+        if attribute
+        else frozenset()
+    )
 
 
 class _Search:
+    """One backtracking search for devices that meet all requests of the claims."""
+
     def __init__(
         self,
         claims: Sequence[DeviceClaim],
@@ -121,13 +137,13 @@ class _Search:
         self._devices = stock.devices
         self._subjects = list(map(selectors.Subject, stock.devices))
         self._taken = {n for n, device in enumerate(stock.devices) if device.id in stock.taken}
-        self._left = {
+        self._counters_left = {
             (pool.id, counters.name, name): amount(size)
             for pool in stock.pools
             for counters in pool.shared_counters or ()
             for name, size in counters.counters.items()
         }
-        self._draws = [
+        self._counter_use = [
             [
                 ((device.pool_id, used.counter_set, name), amount(size))
                 for used in device.consumes_counters or ()
@@ -136,105 +152,131 @@ class _Search:
             for device in stock.devices
         ]
         for device in self._taken:
-            self._draw(device, 1)
+            self._consume_counters(device, 1)
         self._requests = [
-            [self._option(number, claim, request.name, asked) for asked in request.alternatives]
+            [
+                self._option(number, claim, request.name, alternative)
+                for alternative in request.alternatives
+            ]
             for number, claim in enumerate(claims)
             for request in claim.requests
         ]
         self._chosen: list[tuple[_Option, int]] = []
-        self._kinds = self._tell_apart()
+        self._kinds = self._number_kinds()
         self._deadline = time.thread_time() + seconds
 
     def _check_time(self) -> None:
         if time.thread_time() > self._deadline:
-            raise _UnknownError(TOO_HARD.why)
+            raise _TooHardError
 
-    def _option(self, number: int, claim: DeviceClaim, request: str, asked: Alternative) -> _Option:
-        name = f"{request}/{asked.name}" if asked.name else request
-        tests = [
+    def _option(
+        self, claim_index: int, claim: DeviceClaim, request: str, alternative: Alternative
+    ) -> _Option:
+        """Evaluate the selectors of one alternative of a request on every device."""
+        name = f"{request}/{alternative.name}" if alternative.name else request
+        named_selectors = [
             *(
-                (f"DeviceClass {asked.device_class_name}", s)
-                for s in self._classes[asked.device_class_name]
+                (f"DeviceClass {alternative.device_class_name}", selector)
+                for selector in self._classes[alternative.device_class_name]
             ),
-            *((f"request {name}", selector) for selector in asked.selectors),
+            *((f"request {name}", selector) for selector in alternative.selectors),
         ]
         selected, errors = [], {}
-        for n, subject in enumerate(self._subjects):
-            for owner, selector in tests:
+        for position, subject in enumerate(self._subjects):
+            for owner, selector in named_selectors:
                 self._check_time()
                 try:
                     if not subject.matches(selector.expression):
                         break
                 except CelError as error:
-                    errors[n] = f"a selector of {owner} fails on {self._devices[n].name}: {error}"
+                    errors[position] = (
+                        f"a selector of {owner} fails on {self._devices[position].name}: {error}"
+                    )
                     break
             else:
-                selected.append(n)
-        if errors and asked.allocation_mode == "All":
+                selected.append(position)
+        if errors and alternative.allocation_mode == "All":
             raise _UnknownError(errors[min(errors)])
-        usable = [n for n in selected if _tolerates(asked, self._devices[n])]
+        usable = [
+            position for position in selected if _tolerates(alternative, self._devices[position])
+        ]
         rules = [
             (index, rule)
             for index, rule in enumerate(claim.constraints)
             if not rule.requests or request in rule.requests or name in rule.requests
         ]
-        return _Option(name, number, asked, frozenset(selected), usable, errors, rules)
+        return _Option(name, claim_index, alternative, frozenset(selected), usable, errors, rules)
 
-    def _tell_apart(self) -> list[int]:
-        """A number for each device, which those share that are interchangeable."""
+    def _number_kinds(self) -> list[int]:
+        """Return a number for each device. Devices that are interchangeable share a number."""
         options = [option for request in self._requests for option in request]
         rules = list({rule for option in options for _, rule in option.rules})
         kinds: dict[object, int] = {}
         return [
             kinds.setdefault(
                 (
-                    tuple((n in o.selected, n in o.usable, n in o.errors) for o in options),
-                    tuple(_values(device, rule) for rule in rules),
-                    tuple(self._draws[n]),
-                    n in self._taken,
+                    tuple(
+                        (
+                            position in option.selected,
+                            position in option.usable,
+                            position in option.errors,
+                        )
+                        for option in options
+                    ),
+                    tuple(_attribute_values(device, rule) for rule in rules),
+                    tuple(self._counter_use[position]),
+                    position in self._taken,
                 ),
                 len(kinds),
             )
-            for n, device in enumerate(self._devices)
+            for position, device in enumerate(self._devices)
         ]
 
-    def _draw(self, device: int, sign: int) -> None:
-        for counter, size in self._draws[device]:
-            self._left[counter] = self._left.get(counter, Decimal(0)) - sign * size
+    def _consume_counters(self, device: int, sign: int) -> None:
+        """Take the device's share of the pool's counters or, with a sign of -1, give it back."""
+        for counter, size in self._counter_use[device]:
+            self._counters_left[counter] = (
+                self._counters_left.get(counter, Decimal(0)) - sign * size
+            )
 
-    def _busy(self, option: _Option) -> set[int]:
-        if option.asked.admin_access:
+    def _unavailable_to(self, option: _Option) -> set[int]:
+        """Return the devices that this option cannot have, because they are in use."""
+        if option.alternative.admin_access:
             return {device for other, device in self._chosen if other.claim == option.claim}
         return self._taken | {device for _, device in self._chosen}
 
     def _has_room(self, device: int) -> bool:
-        return all(size <= self._left.get(counter, 0) for counter, size in self._draws[device])
+        return all(
+            size <= self._counters_left.get(counter, 0)
+            for counter, size in self._counter_use[device]
+        )
 
-    def _agrees(self, option: _Option, device: int) -> bool:
+    def _meets_constraints(self, option: _Option, device: int) -> bool:
         for entry in option.rules:
             rule = entry[1]
-            mine = _values(self._devices[device], rule)
+            values = _attribute_values(self._devices[device], rule)
             others = [
-                _values(self._devices[chosen], rule)
+                _attribute_values(self._devices[chosen], rule)
                 for other, chosen in self._chosen
                 if other.claim == option.claim and entry in other.rules
             ]
-            if not mine.intersection(*others if rule.match_attribute else ()):
+            if not values.intersection(*others if rule.match_attribute else ()):
                 return False
-            if rule.distinct_attribute and not all(map(mine.isdisjoint, others)):
+            if rule.distinct_attribute and not all(map(values.isdisjoint, others)):
                 return False
         return True
 
-    def _meet(self, request: int) -> bool:
+    def _meet_requests(self, request: int) -> bool:
+        """Return whether this request and all later ones can be met, given the choices so far."""
         if request == len(self._requests):
             return True
         for option in self._requests[request]:
             held = sum(other.claim == option.claim for other, _ in self._chosen)
             if held + option.count > _MOST_PER_CLAIM:
                 continue
-            busy = self._busy(option)
-            # The scheduler may come upon this device before one that fits, and then stops.
+            busy = self._unavailable_to(option)
+            # The scheduler stops at a device on which a selector fails, and it may reach that
+            # device before one that fits.
             if failing := option.errors.keys() - busy:
                 raise _UnknownError(option.errors[min(failing)])
             free = [device for device in option.usable if device not in busy]
@@ -243,51 +285,57 @@ class _Search:
         return False
 
     def _pick(self, request: int, option: _Option, free: Sequence[int], count: int) -> bool:
+        """Return whether `count` free devices can be chosen so that later requests are met too."""
         if count == 0:
-            return self._meet(request + 1)
+            return self._meet_requests(request + 1)
         if len(self._chosen) + request > _MOST_IN_ALL:
             raise _UnknownError("it asks for more devices than can be searched")
         tried = set()
-        for at, device in enumerate(free[: max(len(free) - count + 1, 0)]):
+        for index, device in enumerate(free[: max(len(free) - count + 1, 0)]):
             self._check_time()
             kind = (self._kinds[device], *(o.claim for o, d in self._chosen if d == device))
             if kind in tried or not self._has_room(device):
                 continue
             tried.add(kind)
-            if not self._agrees(option, device):
+            if not self._meets_constraints(option, device):
                 if option.takes_all:
                     raise _UnknownError(
                         f"request {option.name} takes all devices, and they break a constraint"
                     )
                 continue
             self._chosen.append((option, device))
-            self._draw(device, 1)
-            if self._pick(request, option, free[at + 1 :], count - 1):
+            self._consume_counters(device, 1)
+            if self._pick(request, option, free[index + 1 :], count - 1):
                 return True
-            self._draw(device, -1)
+            self._consume_counters(device, -1)
             self._chosen.pop()
         return False
 
-    def _too_few(self, option: _Option) -> str | None:
+    def _shortage(self, option: _Option) -> str | None:
+        """Return why too few devices match this option even by itself, or None if enough do."""
         if option.count > _MOST_PER_CLAIM:
             return f"a claim may hold at most {_MOST_PER_CLAIM} devices"
-        busy = self._busy(option)
+        busy = self._unavailable_to(option)
         free = [device for device in option.usable if device not in busy]
         if len(free) >= option.count or option.errors:
             return None
         reasons = Counter(
             "in use" if device in busy else "tainted" for device in option.selected - set(free)
         )
-        but = " and ".join(f"{count} {reason}" for reason, count in sorted(reasons.items()))
-        needs = "every device that matches" if option.takes_all else option.count
-        has = f"{len(option.selected)}, with {but}" if but else len(option.selected) or "none"
-        return f"request {option.name} needs {needs}, and it has {has}"
+        unavailable = " and ".join(f"{count} {reason}" for reason, count in sorted(reasons.items()))
+        needed = "every device that matches" if option.takes_all else option.count
+        available = (
+            f"{len(option.selected)}, with {unavailable}"
+            if unavailable
+            else len(option.selected) or "none"
+        )
+        return f"request {option.name} needs {needed}, and it has {available}"
 
     def verdict(self) -> Verdict:
         for request in self._requests:
-            if all(reasons := list(map(self._too_few, request))):
+            if all(reasons := list(map(self._shortage, request))):
                 return Verdict(Outcome.LACKS, "; ".join(filter(None, reasons)))
-        if self._meet(0):
+        if self._meet_requests(0):
             return Verdict(Outcome.FITS)
         options = [option for request in self._requests for option in request]
         rules = {rule for option in options for _, rule in option.rules}
@@ -295,7 +343,7 @@ class _Search:
             f"one {r.match_attribute}" if r.match_attribute else f"distinct {r.distinct_attribute}"
             for r in rules
         )
-        if any(self._draws[device] for option in options for device in option.usable):
+        if any(self._counter_use[device] for option in options for device in option.usable):
             limits.append("the counters that they share")
         given = f", given {' and '.join(limits)}" if limits else ""
         return Verdict(Outcome.LACKS, f"no set of its devices meets all requests at once{given}")
@@ -307,11 +355,17 @@ def allocate(
     stock: Stock,
     seconds: float = 0.5,
 ) -> Verdict:
-    """The selectors get `seconds` of processor time, and so does the search."""
+    """Return whether the claims can all be allocated from the stock.
+
+    The selectors get `seconds` of processor time, and so does the search. If either runs out, the
+    result is the object `TOO_HARD`.
+    """
     try:
         for claim in claims:
             for problem in unsupported(claim, classes):
                 raise _UnknownError(problem)
         return _Search(claims, classes, stock, seconds).verdict()
+    except _TooHardError:
+        return TOO_HARD
     except _UnknownError as error:
         return Verdict(Outcome.UNKNOWN, str(error))

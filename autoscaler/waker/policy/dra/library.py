@@ -1,6 +1,6 @@
 """The functions that Kubernetes adds to CEL for device selectors.
 
-A quantity or a version is bytes: a tag and a canonical spelling, so that `==` works.
+A quantity or a version is "boxed" as bytes: a tag and a canonical spelling, so that `==` works.
 """
 
 import re
@@ -19,7 +19,7 @@ Boxed = bytes
 
 _BOX, _LIST = "bytes", "list<dyn>"
 _SCALARS = ("int", "bool", "string", _BOX)
-# No UTF-8, so that string() refuses them as it does in Kubernetes.
+# The tags are not valid UTF-8, so that string() refuses these values as it does in Kubernetes.
 _QUANTITY, _VERSION = b"\xfe", b"\xff"
 
 
@@ -28,11 +28,13 @@ def _box(number: Decimal) -> Boxed:
 
 
 def quantity(text: str) -> Boxed:
+    """Return a Kubernetes quantity, such as 40Gi, as a boxed value."""
     size = amount(parse_quantity(text.removeprefix("-")))
     return _box(-size if text.startswith("-") else size)
 
 
 def semver(text: str, normalize: bool = False) -> Boxed:
+    """Return a version as a boxed value. `normalize` also accepts forms such as v1.02."""
     if normalize:
         parts = [re.sub(r"^0+(?=[0-9])", "", p) for p in text.removeprefix("v").split(".", 2)]
         text = ".".join([*parts, "0", "0"][:3])
@@ -77,13 +79,13 @@ def _parses(parse: Callable[..., Boxed], *arguments: Any) -> bool:
 
 
 def _find_all(text: str, pattern: str, most: int = -1) -> list[str]:
-    # Python's own `re` can take for ever on a user's pattern, and holds the interpreter meanwhile.
+    # Python's own `re` can take exponential time on a user's pattern, while it holds the GIL.
     import re2
 
     options = re2.Options()
     options.log_errors = False
-    found = [match.group() for match in re2.finditer(pattern, text, options)]
-    return found if most < 0 else found[:most]
+    matches = [match.group() for match in re2.finditer(pattern, text, options)]
+    return matches if most < 0 else matches[:most]
 
 
 def _method(name: str, parameters: list[str], returns: str, call: Callable[..., Any]) -> Function:
@@ -91,7 +93,10 @@ def _method(name: str, parameters: list[str], returns: str, call: Callable[..., 
 
 
 def functions() -> Iterator[Function]:
-    """Numbers are returned as `dyn`, since only then may an int be compared with a double."""
+    """Yield the functions for quantities, versions and regular expressions.
+
+    Numbers are returned as `dyn`, since only then may an int be compared with a double.
+    """
     yield Function("quantity", ["string"], _BOX, quantity)
     yield Function("isQuantity", ["string"], "bool", partial(_parses, quantity))
     yield Function("sign", [_BOX], "dyn", lambda q: int(_number(q).compare(0)))
@@ -121,7 +126,11 @@ def functions() -> Iterator[Function]:
 
 
 def list_functions() -> Iterator[Function]:
-    """The library crashes the process if it hands these a list that holds an optional."""
+    """Yield the functions that take lists.
+
+    They are kept apart because the CEL library crashes the process if it passes one of them a list
+    that holds an optional.
+    """
     yield _method("sum", [_LIST], "dyn", sum)
     yield _method("min", [_LIST], "dyn", min)
     yield _method("max", [_LIST], "dyn", max)

@@ -1,7 +1,7 @@
-"""Which machine to wake for a pod's ResourceClaims.
+"""Decides which machine to wake for a pod's ResourceClaims.
 
-cluster-autoscaler's protocol cannot carry devices, so these pods are all ours. They are planned
-oldest first, and each books its share of a machine, so that the next sees what is left.
+cluster-autoscaler's protocol cannot carry devices, so the waker handles all such pods. They are
+planned oldest first, and each books its share of a machine, so that the next sees what is left.
 """
 
 import time
@@ -26,50 +26,54 @@ from autoscaler.waker.policy.waking import Await, Decline, Plan, Wake
 
 Machine = tuple[SlotView, CandidateNode]
 Memo = dict[str, tuple[Stock, dict[tuple[str, ...], Verdict]]]
-"""For each slot, the verdicts that hold while its stock stays the same."""
+"""The verdicts of earlier searches for each slot. They hold while its stock stays the same."""
 
 _MOST_TIMEOUTS = 3
 _MOST_REASONS = 3
 
 
 class OutOfTimeError(Exception):
-    """This pass has searched enough. The next goes on from its memo."""
+    """This pass has used up its time. The next pass continues from the planner's memo."""
 
 
 @dataclass(frozen=True)
 class Facts:
+    """What the planner needs to know of the cluster, besides the slots."""
+
     claims: Mapping[str, ResourceClaim]
-    """All of the cluster's, by namespace and name."""
+    """All ResourceClaims of the cluster, by namespace and name."""
     classes: Mapping[str, Sequence[Selector]]
     shared: Sequence[ResourceSlice] = ()
-    """The slices that belong to no one node."""
+    """The ResourceSlices that do not belong to a single node."""
     busy: Collection[str] = ()
-    """The nodes that run a workload."""
+    """The names of the nodes that run a workload."""
 
 
 @dataclass
 class _Booking:
+    """The claims and resources that the pods planned so far will use on one machine."""
+
     claims: dict[str, ResourceClaim] = field(default_factory=dict)
     requests: Counter[str] = field(default_factory=Counter)
 
 
 class Planner:
-    """One pass. It reads nothing that changes, so it can run in a thread."""
+    """Plans the pods of one pass. It reads nothing that changes, so it can run in a thread."""
 
     def __init__(
         self,
         facts: Facts,
-        machines: Sequence[Machine],
+        candidates: Sequence[Machine],
         now: datetime,
         memo: Memo | None = None,
         seconds: float = float("inf"),
     ) -> None:
-        """`seconds` is the processor time that its searches may take together."""
+        """Start a pass, whose searches may take `seconds` of processor time together."""
         self._facts = facts
-        self._machines = machines
+        self._candidates = candidates
         self._now = now
         self._seconds_left = seconds
-        self._earlier = memo or {}
+        self._previous_memo = memo or {}
         self.memo: Memo = {}
         self._bookings: dict[str, _Booking] = {}
         self._booked_on: dict[str, str] = {}
@@ -82,12 +86,13 @@ class Planner:
         }
 
     def claims_of(self, pod: PendingPod) -> list[ResourceClaim] | None:
-        """None while one of them does not exist."""
-        found = [self._facts.claims.get(name or "") for name in pod.device_claims.values()]
-        present = [claim for claim in found if claim and not claim.deleting]
-        return present if len(present) == len(found) else None
+        """Return the pod's ResourceClaims, or None while one of them does not exist."""
+        claims = [self._facts.claims.get(name or "") for name in pod.device_claims.values()]
+        present = [claim for claim in claims if claim and not claim.deleting]
+        return present if len(present) == len(claims) else None
 
     def problems(self, claims: Sequence[ResourceClaim]) -> list[str]:
+        """Return whatever keeps the unallocated claims from being evaluated on any machine."""
         return [
             f"claim {claim.name}: {problem}"
             for claim in claims
@@ -95,52 +100,56 @@ class Planner:
             for problem in allocator.unsupported(claim.devices, self._facts.classes)
         ]
 
-    # One machine.
+    def _stock(self, view: SlotView, candidate: CandidateNode) -> Stock:
+        """Return the devices that the machine last showed, and the shared ones in its reach."""
 
-    def _stock(self, view: SlotView, offer: CandidateNode) -> Stock:
-        def in_reach(found: ResourceSlice, device: Json) -> bool:
-            where = device if found.spec.get("perDeviceNodeSelection") else found.spec
+        def in_reach(resource_slice: ResourceSlice, device: Json) -> bool:
+            where = (
+                device if resource_slice.spec.get("perDeviceNodeSelection") else resource_slice.spec
+            )
             if selector := where.get("nodeSelector"):
-                return fit.selects(NodeSelector.model_validate(selector), offer)
-            return where.get("allNodes") or where.get("nodeName") == offer.name
+                return fit.selects(NodeSelector.model_validate(selector), candidate)
+            return where.get("allNodes") or where.get("nodeName") == candidate.name
 
-        known = view.slot.inventory
-        devices = [device for device in known.devices if not device.missing] if known else []
-        their_pools = list(known.device_pools) if known else []
-        for pool, more in pools.complete(self._facts.shared, wanted=in_reach).values():
-            their_pools.append(pool)
-            devices += more
-        return Stock(devices, their_pools, {d.id for d in devices if d.id in self._taken})
+        inventory = view.slot.inventory
+        devices = (
+            [device for device in inventory.devices if not device.missing] if inventory else []
+        )
+        device_pools = list(inventory.device_pools) if inventory else []
+        for pool, shared_devices in pools.complete(self._facts.shared, wanted=in_reach).values():
+            device_pools.append(pool)
+            devices += shared_devices
+        return Stock(devices, device_pools, {d.id for d in devices if d.id in self._taken})
 
     def _fingerprint(self, claim: ResourceClaim) -> str:
-        """All that a verdict depends on, and the same for the claims of one template."""
+        """Return a memo key for the claim, which is equal for the claims of one template."""
         if claim.full_name not in self._fingerprints:
-            asked = (a for request in claim.devices.requests for a in request.alternatives)
-            classes = [self._facts.classes.get(a.device_class_name) for a in asked]
+            alternatives = (a for request in claim.devices.requests for a in request.alternatives)
+            classes = [self._facts.classes.get(a.device_class_name) for a in alternatives]
             self._fingerprints[claim.full_name] = repr((claim.devices, classes))
         return self._fingerprints[claim.full_name]
 
     def verdict(
-        self, claims: Sequence[ResourceClaim], view: SlotView, offer: CandidateNode
+        self, claims: Sequence[ResourceClaim], view: SlotView, candidate: CandidateNode
     ) -> Verdict:
-        """Whether the machine has these devices, beside those that are booked on it."""
+        """Return whether the machine has devices for these claims, besides the booked ones."""
         name = view.slot.name
         for claim in claims:
-            if not _reaches(claim, offer) or self._booked_on.get(claim.full_name, name) != name:
+            if not _reaches(claim, candidate) or self._booked_on.get(claim.full_name, name) != name:
                 return Verdict(Outcome.LACKS, f"claim {claim.name} has its devices on another node")
         booked = self._bookings[name].claims if name in self._bookings else {}
         wanted = booked | {claim.full_name: claim for claim in claims if not claim.allocation}
 
         if name not in self.memo:
-            self.memo[name] = (self._stock(view, offer), {})
-            if name in self._earlier and self._earlier[name][0] != self.memo[name][0]:
-                del self._earlier[name]
+            self.memo[name] = (self._stock(view, candidate), {})
+            if name in self._previous_memo and self._previous_memo[name][0] != self.memo[name][0]:
+                del self._previous_memo[name]
         stock, verdicts = self.memo[name]
         if wanted and not stock.devices:
             return Verdict(Outcome.LACKS, "it has shown no devices; if it has any, wake it once")
         key = tuple(map(self._fingerprint, wanted.values()))
         if key not in verdicts:
-            earlier = self._earlier[name][1].get(key) if name in self._earlier else None
+            earlier = self._previous_memo[name][1].get(key) if name in self._previous_memo else None
             verdicts[key] = earlier or self._search(list(wanted.values()), stock)
         if verdicts[key].outcome is Outcome.LACKS and booked:
             return Verdict(Outcome.LACKS, "older pods wait for its devices")
@@ -154,33 +163,33 @@ class Planner:
         self._seconds_left -= time.thread_time() - began
         return verdict
 
-    def _what_is_left(self, view: SlotView, offer: CandidateNode) -> CandidateNode:
+    def _after_bookings(self, view: SlotView, candidate: CandidateNode) -> CandidateNode:
+        """Return the candidate with only the capacity that older pods have not booked."""
         if (booking := self._bookings.get(view.slot.name)) is None:
-            return offer
+            return candidate
         left = {
             resource: f"{max(int(amount(size) * 1000) - booking.requests[resource], 0)}m"
-            for resource, size in offer.capacity.items()
+            for resource, size in candidate.capacity.items()
         }
-        return replace(offer, capacity=left)
+        return replace(candidate, capacity=left, partly_booked=True)
 
-    # One pod.
-
-    def plan(self, demand: PodRequirements) -> Plan:
-        pod = demand.pod
+    def plan(self, requirements: PodRequirements) -> Plan:
+        """Return the plan for one pod, and book its share of the machine that the plan names."""
+        pod = requirements.pod
         if waking.skip_reason(pod) or (claims := self.claims_of(pod)) is None:
             return None
-        machines = [
-            (view, self._what_is_left(view, offer))
-            for view, offer in self._machines
-            if not any(fit.misplacements(demand, offer))
-            and all(_reaches(claim, offer) for claim in claims)
+        candidates = [
+            (view, self._after_bookings(view, candidate))
+            for view, candidate in self._candidates
+            if not any(fit.misplacements(requirements, candidate))
+            and all(_reaches(claim, candidate) for claim in claims)
         ]
-        if machines and (problems := self.problems(claims)):
+        if candidates and (problems := self.problems(claims)):
             return Decline(f"its claims cannot be evaluated, so nothing is woken: {problems[0]}")
         plan = (
-            self._on_its_way(demand, claims, machines)
-            or self._woken_in_vain(pod, claims, machines)
-            or self._next_to_wake(demand, claims, machines)
+            self._await_booting(requirements, claims, candidates)
+            or self._decline_if_woken_already(pod, claims, candidates)
+            or self._next_to_wake(requirements, claims, candidates)
         )
         if isinstance(plan, Wake | Await):
             booking = self._bookings.setdefault(name := plan.view.slot.name, _Booking())
@@ -191,30 +200,42 @@ class Planner:
                     self._booked_on[claim.full_name] = name
         return plan
 
-    def _fits(self, claims: Sequence[ResourceClaim], view: SlotView, offer: CandidateNode) -> bool:
-        return self.verdict(claims, view, offer).outcome is Outcome.FITS
+    def _fits(
+        self, claims: Sequence[ResourceClaim], view: SlotView, candidate: CandidateNode
+    ) -> bool:
+        return self.verdict(claims, view, candidate).outcome is Outcome.FITS
 
-    def _on_its_way(
-        self, demand: PodRequirements, claims: Sequence[ResourceClaim], machines: Sequence[Machine]
+    def _await_booting(
+        self,
+        requirements: PodRequirements,
+        claims: Sequence[ResourceClaim],
+        candidates: Sequence[Machine],
     ) -> Await | None:
-        # Its own first, or it would take the machine that was woken for a choosier pod.
-        for view, offer in sorted(machines, key=lambda m: not _woken_for(demand.pod, m[0])):
-            plan = waking.awaited(demand, [(view, offer)], self._now)
-            if plan and self._fits(claims, view, offer):
+        # The machine that was woken for this pod comes first. Otherwise the pod might book one
+        # that was woken for a pod with stricter needs.
+        for view, candidate in sorted(
+            candidates, key=lambda pair: not _woken_for(requirements.pod, pair[0])
+        ):
+            plan = waking.awaited(requirements, [(view, candidate)], self._now)
+            if plan and self._fits(claims, view, candidate):
                 return plan
         return None
 
-    def _woken_in_vain(
-        self, pod: PendingPod, claims: Sequence[ResourceClaim], machines: Sequence[Machine]
+    def _decline_if_woken_already(
+        self, pod: PendingPod, claims: Sequence[ResourceClaim], candidates: Sequence[Machine]
     ) -> Decline | None:
-        """A pod that is stuck on something else must not switch on one machine after another."""
-        for view, offer in machines:
-            known = view.slot.inventory
-            whole = known and not any(pool.absent for pool in known.device_pools)
+        """Decline if a machine that was woken for this pod has its devices and is still idle.
+
+        Such a pod is stuck on something else, and must not switch on one machine after another.
+        """
+        for view, candidate in candidates:
+            inventory = view.slot.inventory
+            has_all_pools = inventory and not any(pool.absent for pool in inventory.device_pools)
             usable = view.live_claim and view.node and view.node.ready and not view.foreign_cordon
-            idle = usable and offer.name not in self._facts.busy
+            idle = usable and candidate.name not in self._facts.busy
             spare = idle and view.slot.name not in self._bookings
-            if whole and spare and _woken_for(pod, view) and self._fits(claims, view, offer):
+            woken_for_it = spare and _woken_for(pod, view)
+            if has_all_pools and woken_for_it and self._fits(claims, view, candidate):
                 return Decline(
                     f"no further slot is woken: slot {view.slot.name} was woken for it, has its "
                     "devices and stands idle, so see the scheduler's message"
@@ -222,37 +243,52 @@ class Planner:
         return None
 
     def _next_to_wake(
-        self, demand: PodRequirements, claims: Sequence[ResourceClaim], machines: Sequence[Machine]
+        self,
+        requirements: PodRequirements,
+        claims: Sequence[ResourceClaim],
+        candidates: Sequence[Machine],
     ) -> Plan:
+        """Return a plan to wake a sleeping slot that has the devices, or else the reasons.
+
+        Slots that are already booked come first, so that pods share a machine.
+        """
         unfit: dict[Verdict, list[str]] = {}
 
         def suitable() -> Iterator[Machine]:
-            for view, offer in sorted(machines, key=lambda m: m[0].slot.name not in self._bookings):
+            for view, candidate in sorted(
+                candidates, key=lambda pair: pair[0].slot.name not in self._bookings
+            ):
                 if view.live_claim or view.up:
                     continue
-                if (verdict := self.verdict(claims, view, offer)).outcome is Outcome.FITS:
-                    yield view, offer
+                if (verdict := self.verdict(claims, view, candidate)).outcome is Outcome.FITS:
+                    yield view, candidate
                     continue
                 unfit.setdefault(verdict, []).append(view.slot.name)
-                if len(unfit.get(allocator.TOO_HARD, ())) == _MOST_TIMEOUTS:
+                if verdict is allocator.TOO_HARD and len(unfit[verdict]) == _MOST_TIMEOUTS:
                     return
 
-        if (plan := waking.next_to_wake(demand, suitable())) or not unfit:
+        if (plan := waking.next_to_wake(requirements, suitable())) or not unfit:
             return plan
-        told = [
+        reasons = [
             f"{some_of(sorted(unfit[verdict]))}: {verdict.why}"
             for verdict in sorted(unfit, key=lambda v: (v.outcome is not Outcome.UNKNOWN, v.why))
         ]
-        sure = all(verdict.outcome is Outcome.LACKS for verdict in unfit)
-        head = "no sleeping slot has its devices" if sure else "its claims cannot be evaluated"
-        return Decline(f"{head}. On {'. On '.join(told[:_MOST_REASONS])}")
+        all_evaluated = all(verdict.outcome is Outcome.LACKS for verdict in unfit)
+        summary = (
+            "no sleeping slot has its devices"
+            if all_evaluated
+            else "its claims cannot be evaluated"
+        )
+        return Decline(f"{summary}. On {'. On '.join(reasons[:_MOST_REASONS])}")
 
 
-def _reaches(claim: ResourceClaim, offer: CandidateNode) -> bool:
+def _reaches(claim: ResourceClaim, candidate: CandidateNode) -> bool:
+    """Return whether the claim is unallocated, or allocated where the candidate can use it."""
     where = claim.allocation.node_selector if claim.allocation else None
-    return where is None or fit.selects(where, offer)
+    return where is None or fit.selects(where, candidate)
 
 
 def _woken_for(pod: PendingPod, view: SlotView) -> bool:
+    """Return whether the slot's live claim was made for this pod."""
     tally = claims.read_tally(view.live_claim) if view.live_claim else None
     return waking.tag(pod) in (tally or ())

@@ -1,4 +1,4 @@
-"""The CEL selectors of DeviceClasses and requests."""
+"""Evaluates the CEL selectors of DeviceClasses and requests on a device."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -22,28 +22,35 @@ def _environment(optionals: bool) -> Environment:
 
 
 def load() -> None:
-    """Import the library now, so that no search is charged for it."""
+    """Import the CEL library now, so that the import does not use up a search's time."""
     _environment(optionals=False)
 
 
 def _compile(text: str) -> Program:
-    """Anyone who may make a claim writes these, so optionals and list functions never meet."""
+    """Compile a selector with either list functions or optionals, and never with both.
+
+    The two together can crash the process, and anyone who may create a claim can write a selector.
+    """
     with suppress(CelError):
         return _environment(optionals=False).compile(text, "bool")
     return _environment(optionals=True).compile(text, "bool")
 
 
 class _Selector:
-    """In Kubernetes an unknown domain is an empty map, and yet not `in device.attributes`.
+    """A compiled selector, rewritten so that unknown attribute domains behave as in Kubernetes.
 
-    No plain map does that, so lookups go to a copy that has each of the expression's strings.
+    There, looking up an unknown domain gives an empty map, yet the domain is not `in
+    device.attributes`. No plain map does both, so lookups are sent to a copy of the map that has an
+    empty entry for each string in the expression.
     """
 
     def __init__(self, text: str) -> None:
-        self.empty: dict[str, Any] = {found[1:-1]: {} for found, _ in _LOOKUP.findall(text)}
+        self.empty: dict[str, Any] = {literal[1:-1]: {} for literal, _ in _LOOKUP.findall(text)}
         self.compared_with_text = set(_WITH_TEXT.findall(text))
-        # Of the same length, so that an error names the right column.
-        text = _LOOKUP.sub(lambda m: m[1] or m[0].replace(m[2], m[2].upper()), text)
+        # The copy's name is in capitals and of the same length, so errors name the right column.
+        text = _LOOKUP.sub(
+            lambda match: match[1] or match[0].replace(match[2], match[2].upper()), text
+        )
         self.program = _compile(text)
 
 
@@ -56,6 +63,7 @@ def _value(attribute: Attribute) -> Any:
 
 
 def _by_domain(driver: str, entries: Iterable[tuple[str, Any]]) -> dict[str, dict[str, Any]]:
+    """Group `domain/name` entries by domain. A name with no domain belongs to the driver's."""
     domains: dict[str, dict[str, Any]] = {}
     for key, value in entries:
         domain, _, name = key.rpartition("/")
@@ -86,14 +94,15 @@ class Subject:
             raise CelError(str(error)) from error
 
     def matches(self, expression: str) -> bool:
-        """Raises CelError."""
+        """Return whether the selector matches this device. Raise CelError if it fails."""
         if expression not in self._results:
             self._results[expression] = self._evaluate(_compiled(expression))
         return self._results[expression]
 
     def _evaluate(self, selector: _Selector) -> bool:
         for key, attribute in self._device.attributes.items():
-            # An error in Kubernetes, and merely false in our library.
+            # Comparing a version with a string is an error in Kubernetes, but our CEL library
+            # would merely return false.
             if (
                 attribute.version
                 and (name := key.rpartition("/")[2]) in selector.compared_with_text
