@@ -1,9 +1,10 @@
-"""What a rolling upgrade needs of the operator's process, so that no write is refused."""
+"""What a rolling upgrade needs, so that no write is refused and no machine is kept on."""
 
 import asyncio
 
 import aiohttp
 
+from tests.chart.helm import OPERATOR, one, render
 from tests.proxy import Relay
 
 REVIEW = {
@@ -41,3 +42,14 @@ async def test_the_webhook_answers_before_the_pod_is_ready_and_while_it_stops(la
         await lab.until(lambda: "stopping" in operator.process.output(), "the stop to begin")
         assert await webhook_answers(operator)
         assert await stopped == 0
+
+
+async def affinity(replicas):
+    deployment = one(await render({"operator": {"replicas": replicas}}), "Deployment", OPERATOR)
+    return deployment["spec"]["template"]["spec"]["affinity"]
+
+
+async def test_the_old_pod_does_not_push_the_new_one_onto_a_slot():
+    assert "podAntiAffinity" not in await affinity(replicas=1)
+    (apart,) = (await affinity(replicas=2))["podAntiAffinity"].popitem()[1]
+    assert apart["podAffinityTerm"]["matchLabelKeys"] == ["pod-template-hash"]

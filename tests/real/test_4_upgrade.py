@@ -15,8 +15,10 @@ IMPATIENT = (
 
 
 async def operators(home):
+    """The node of each of the operator's pods, by the pod's name."""
     pods = await home.items(f"/api/v1/namespaces/{NAMESPACE}/pods")
-    return {pod["metadata"]["name"] for pod in pods if "manager" in pod["metadata"]["name"]}
+    hosts = {pod["metadata"]["name"]: pod["spec"].get("nodeName") for pod in pods}
+    return {name: host for name, host in hosts.items() if "manager" in name}
 
 
 async def test_an_upgrade_refuses_no_write_and_leaves_a_sleeper_asleep(home, rack, record):
@@ -36,7 +38,7 @@ async def test_an_upgrade_refuses_no_write_and_leaves_a_sleeper_asleep(home, rac
     async with asyncio.TaskGroup() as tasks:
         writer = tasks.create_task(keep_writing())
         await home.upgrade("--set operator.logLevel=debug", *IMPATIENT)
-        while old & await operators(home):
+        while old.keys() & await operators(home):
             await asyncio.sleep(0.5)
         await asyncio.sleep(2)
         writer.cancel()
@@ -45,6 +47,8 @@ async def test_an_upgrade_refuses_no_write_and_leaves_a_sleeper_asleep(home, rac
     assert count > 20
     record(f"writes during an upgrade: {count}, of which none was refused")
 
+    # On a slot, the operator would keep that machine on.
+    assert list((await operators(home)).values()) == [home.always_on.node]
     after = await home.node(home.desktop)
     assert (after["spec"], after["metadata"]["labels"]) == (
         sleeper["spec"],

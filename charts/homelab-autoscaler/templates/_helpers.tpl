@@ -52,8 +52,9 @@ securityContext:
 {{- $alwaysOn := dict "matchExpressions" (list (dict "key" "node-role.kubernetes.io/control-plane" "operator" "Exists")) }}
 {{- $prefer := "preferredDuringSchedulingIgnoredDuringExecution" }}
 {{- $affinity := dict "nodeAffinity" (dict $prefer (list (dict "weight" 100 "preference" $noSlot) (dict "weight" 30 "preference" $alwaysOn))) }}
-{{- if gt (len .) 2 }}
-{{- $apart := dict "topologyKey" "kubernetes.io/hostname" "labelSelector" (dict "matchLabels" (index . 2 | fromYaml)) }}
+{{- /* Only pods of one revision avoid each other. Else an upgrade would move the operator to a slot, and keep that on. */}}
+{{- if and (gt (len .) 2) (gt (int $settings.replicas) 1) }}
+{{- $apart := dict "topologyKey" "kubernetes.io/hostname" "labelSelector" (dict "matchLabels" (index . 2 | fromYaml)) "matchLabelKeys" (list "pod-template-hash") }}
 {{- $_ := set $affinity "podAntiAffinity" (dict $prefer (list (dict "weight" 50 "podAffinityTerm" $apart))) }}
 {{- end }}
 {{- range $kind, $rules := $settings.affinity }}{{ $_ := set $affinity $kind $rules }}{{ end -}}
