@@ -1,5 +1,6 @@
-# Wakes worker-01 by hand. Deleting the claim puts the machine to sleep, and so does
-# cluster-autoscaler once it is idle, unless spec.holdUntil names a time that is still to come.
+# Apply this claim to wake worker-01, and delete it to put the machine to sleep. cluster-autoscaler
+# also puts the machine to sleep once it is idle. To prevent that, set spec.holdUntil to a later
+# time.
 apiVersion: infra.homecluster.dev/v2alpha1
 kind: NodeClaim
 metadata:

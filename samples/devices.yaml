@@ -1,5 +1,5 @@
 # A pod that needs two GPUs of over 40Gi on one NUMA node. It wakes the cheapest sleeping machine
-# that has shown such a pair. The DeviceClass comes with NVIDIA's DRA driver.
+# on which the operator has seen such a pair. NVIDIA's DRA driver installs the DeviceClass.
 apiVersion: resource.k8s.io/v1
 kind: ResourceClaimTemplate
 metadata:

@@ -1,4 +1,5 @@
-# A pool of two machines that are switched over IPMI. It needs the BMCs' password in a Secret:
+# A Group of two machines, which pods of your own switch with ipmitool. samples/power has the
+# shorter form, with a built-in driver. First put the BMCs' password in a Secret:
 #   kubectl -n homelab-autoscaler-system create secret generic bmc --from-literal=password=...
 apiVersion: infra.homecluster.dev/v2alpha1
 kind: Group
@@ -19,7 +20,8 @@ metadata:
 spec:
   kubernetesNodeName: worker-01.homelab.local
   pricing: {hourlyRate: 0.04, podRate: 0.001}
-  # Lets a machine that has never joined be woken. Remove it then: it overrides the real size.
+  # This tells cluster-autoscaler the size of a machine that has never joined, so that a pod can
+  # wake it. Remove it once the machine has joined, because it overrides the real size.
   nodeCapacity: {cpu: 4, memory: 8Gi}
   nodeLabels:
     topology.kubernetes.io/zone: basement
@@ -38,7 +40,7 @@ spec:
       - name: IPMI_PASSWORD
         valueFrom: {secretKeyRef: {name: bmc, key: password}}
 ---
-# This one dearer machine is woken second. It reads the password from a mounted file.
+# This machine costs more, so it is woken second. Its pods read the password from a mounted file.
 apiVersion: infra.homecluster.dev/v2alpha1
 kind: Node
 metadata:

@@ -1,4 +1,5 @@
-# A sleeping machine gets no updates. This wakes all of them early on Sunday, for two hours.
+# A sleeping machine installs no updates, so this Group wakes all its machines early on Sunday, for
+# two hours.
 apiVersion: infra.homecluster.dev/v2alpha1
 kind: Group
 metadata:
@@ -9,8 +10,8 @@ spec:
     - cron: 0 3 * * SUN
       duration: 2h
       timeZone: Europe/Berlin
-      minSize: 100 # more than there are slots, so every one
-    # One machine is ready during working hours.
+      minSize: 100 # a number above that of the slots wakes them all
+    # This keeps one machine on during working hours.
     - cron: 0 8 * * MON-FRI
       duration: 10h
       timeZone: Europe/Berlin

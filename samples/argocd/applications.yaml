@@ -1,4 +1,5 @@
-# The chart and the pool, both from your own copy of this repository.
+# Two Argo CD Applications: one installs the chart, and the other applies your slots and Groups.
+# Set repoURL to your own copy of this repository, and image.repository to your registry.
 apiVersion: argoproj.io/v1alpha1
 kind: Application
 metadata:
@@ -37,7 +38,7 @@ spec:
   syncPolicy:
     automated: {prune: true, selfHeal: true}
     syncOptions: [ServerSideApply=true, SkipDryRunOnMissingResource=true]
-    # The first tries may come before the CRDs, or before the webhook answers.
+    # The first syncs may fail because the chart's CRDs or its webhook are not there yet.
     retry:
       limit: 10
       backoff: {duration: 15s, factor: 2, maxDuration: 2m}

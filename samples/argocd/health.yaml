@@ -1,5 +1,5 @@
-# Merge this into Argo CD's ConfigMap. A machine that sleeps, wakes or shuts down is healthy:
-# that is the pool at work, and no sync should wait for it.
+# Merge this into Argo CD's ConfigMap. It shows a slot or Group as Degraded only when it has a
+# fault. A machine that sleeps, wakes or shuts down counts as healthy, so that no sync waits for it.
 apiVersion: v1
 kind: ConfigMap
 metadata:

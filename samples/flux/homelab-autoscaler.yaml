@@ -1,4 +1,5 @@
-# The chart and the pool, both from your own copy of this repository. Needs Flux 2.5 or later.
+# Has Flux 2.5 or later install the chart, and apply your slots and Groups. Set url to your own copy
+# of this repository, and image.repository to your registry.
 apiVersion: source.toolkit.fluxcd.io/v1
 kind: GitRepository
 metadata:
@@ -35,12 +36,12 @@ spec:
   sourceRef: {kind: GitRepository, name: homelab-autoscaler}
   path: samples/kustomize
   interval: 10m
-  # The first tries may come before the CRDs, or before the webhook answers.
+  # The first tries may fail because the chart's CRDs or its webhook are not there yet.
   retryInterval: 1m
   prune: true
   wait: true
   timeout: 2m
-  # A machine that sleeps, wakes or shuts down is healthy: no reconciliation should wait for it.
+  # A machine that sleeps, wakes or shuts down counts as healthy, so that Flux does not wait for it.
   healthCheckExprs:
     - apiVersion: infra.homecluster.dev/v2alpha1
       kind: Node

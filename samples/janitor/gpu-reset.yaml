@@ -1,4 +1,5 @@
-# Resets one GPU. Leave the selector out for all of them. Move the pods that use it first.
+# Resets one GPU; without the selector it resets all of the node's GPUs. A reset drains nothing, so
+# first move the pods that use the GPU. Use `kubectl create -f`: each run makes a new object.
 apiVersion: janitor.dgxc.nvidia.com/v1alpha1
 kind: GPUReset
 metadata:

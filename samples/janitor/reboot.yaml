@@ -1,8 +1,8 @@
-# Drains the machine, power-cycles it, and takes it through the readiness gate.
+# Drains the machine, shuts it down, starts it again, and uncordons it once it is ready for pods.
 apiVersion: janitor.dgxc.nvidia.com/v1alpha1
 kind: RebootNode
 metadata:
-  # Each object runs once. With `kubectl create`, this makes a new one every time.
+  # Each object runs once. `kubectl create -f` makes a new one with a new name every time.
   generateName: reboot-gpu-node-07-
 spec:
   nodeName: gpu-node-07

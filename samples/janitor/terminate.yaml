@@ -1,4 +1,5 @@
-# Powers the machine off, deletes its Node, and keeps its slot out of scale-ups.
+# Drains the machine, powers it off and deletes its Node. No scale-up wakes it until you put it
+# back, as docs/janitor.md describes. Use `kubectl create -f`: each run makes a new object.
 apiVersion: janitor.dgxc.nvidia.com/v1alpha1
 kind: TerminateNode
 metadata:

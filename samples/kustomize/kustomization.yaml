@@ -1,6 +1,7 @@
-# A pool of three machines. Keep the BMCs' password out of Git, or encrypt it:
+# A Group of three machines that are switched over IPMI. Keep the BMCs' password out of Git, or
+# encrypt it. To create its Secret by hand:
 #   kubectl -n homelab-autoscaler-system create secret generic bmc --from-literal=password=...
-# Check it with: kubectl kustomize . | homelab-autoscaler validate -
+# Check the files with: kubectl kustomize . | homelab-autoscaler validate -
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: homelab-autoscaler-system
@@ -8,7 +9,8 @@ resources:
   - group.yaml
   - slots.yaml
 patches:
-  # What the machines have in common. A label wakes the group only if every slot declares it.
+  # This patch gives every slot what the machines have in common. A pod that selects on a label can
+  # wake the group only if all its slots declare that label.
   - target: {group: infra.homecluster.dev, kind: Node}
     patch: |
       apiVersion: infra.homecluster.dev/v2alpha1

@@ -1,9 +1,10 @@
-# Merge this into your Alertmanager configuration: a sleeper is then silent, and a crash is not.
-# The four Homelab…Asleep markers come from the chart's alert rules.
+# Merge this into your Alertmanager configuration. A sleeping machine then raises no alert, and one
+# that crashed still does. The four Homelab…Asleep alerts come from the chart's rules, and exist
+# only to inhibit others. `you` stands for your own receiver.
 route:
   receiver: you
   routes:
-    # First, so that no other route takes the markers.
+    # Keep this route first, so that no other route sends those four alerts to you.
     - matchers: ['alertname =~ "Homelab.+Asleep"']
       receiver: "null"
 
@@ -11,8 +12,9 @@ receivers:
   - name: you
   - name: "null"
 
-# To `equal`, a label that both alerts lack is the same. So each target must have the label that
-# matters, and `cluster` counts only where it is an external label.
+# `equal` also matches when both alerts lack a label. Each rule therefore requires its target to
+# have the label that matters, such as `node`. `cluster` has an effect only if it is an external
+# label.
 inhibit_rules:
   - source_matchers: [alertname = HomelabNodeAsleep]
     target_matchers:

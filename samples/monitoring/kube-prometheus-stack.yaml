@@ -1,5 +1,6 @@
-# alertmanager.yaml, as values for kube-prometheus-stack. Helm replaces a list whole, so what
-# that chart has in these lists by default is here too. Give the receiver `you` an address.
+# Values for kube-prometheus-stack that silence its alerts about sleeping machines, as
+# alertmanager.yaml does. Helm replaces a whole list, so that chart's default entries are repeated
+# here. Add your own address, such as email_configs, to the receiver `you`.
 alertmanager:
   config:
     route:
@@ -27,7 +28,7 @@ alertmanager:
       - source_matchers: [alertname = HomelabDaemonSetAsleep]
         target_matchers: [alertname = KubeDaemonSetRolloutStuck, 'daemonset =~ ".+"']
         equal: [cluster, namespace, daemonset]
-      # The chart's own.
+      # The rules from here on are kube-prometheus-stack's defaults.
       - source_matchers: [severity = critical]
         target_matchers: ['severity =~ "warning|info"']
         equal: [namespace, alertname]

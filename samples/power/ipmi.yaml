@@ -1,4 +1,5 @@
 # A server whose BMC speaks IPMI over LAN. The user needs the Operator privilege.
+# Create the Secret first:
 #   kubectl -n homelab-autoscaler-system create secret generic rack-01-bmc \
 #     --from-literal=password=...
 apiVersion: infra.homecluster.dev/v2alpha1

@@ -1,4 +1,5 @@
-# A machine that a person switches. An Event and a metric ask for the button.
+# A machine that you switch on and off yourself. The operator asks you to with the Event
+# ButtonRequested, and with an alert if you use the chart's Prometheus rules.
 apiVersion: infra.homecluster.dev/v2alpha1
 kind: Node
 metadata:

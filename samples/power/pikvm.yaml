@@ -1,4 +1,5 @@
 # A machine whose power button and power LED are wired to a PiKVM's ATX board.
+# Put the PiKVM's password in a Secret first:
 #   kubectl -n homelab-autoscaler-system create secret generic tower-01-kvm \
 #     --from-literal=password=...
 apiVersion: infra.homecluster.dev/v2alpha1
@@ -14,21 +15,22 @@ spec:
   nodeLabels:
     topology.kubernetes.io/zone: basement
   power:
-    # Remove this and `cut`, and a machine that ignores the shutdown is left on.
+    # This forces off a machine that ignores three shutdowns. To leave it on, remove this and `cut`.
     allowPowerCut: true
     http:
       secretName: tower-01-kvm
-      # A PiKVM's own certificate is self-signed. Better, give it a real one, or set caBundle.
+      # A PiKVM's own certificate is self-signed, so this accepts any. It is safer to give the PiKVM
+      # a real certificate, or to set caBundle, and to remove this line.
       insecureSkipVerify: true
       headers:
         X-KVMD-User: admin
         X-KVMD-Passwd: ${password}
       startup:
         url: https://tower-01-kvm.homelab.local/api/atx/power?action=on
-      # A short press.
+      # A short press of the power button.
       shutdown:
         url: https://tower-01-kvm.homelab.local/api/atx/power?action=off
-      # A long press.
+      # A long press of the power button.
       cut:
         url: https://tower-01-kvm.homelab.local/api/atx/power?action=off_hard
       state:

@@ -1,5 +1,5 @@
 # The virtual machine 101 on the Proxmox VE node pve. The API token power@pve!autoscaler needs
-# VM.PowerMgmt and VM.Audit on /vms/101.
+# VM.PowerMgmt and VM.Audit on /vms/101. Put the token's secret value in a Secret first:
 #   kubectl -n homelab-autoscaler-system create secret generic proxmox \
 #     --from-literal=token=...
 apiVersion: infra.homecluster.dev/v2alpha1
@@ -15,7 +15,7 @@ spec:
   nodeLabels:
     topology.kubernetes.io/zone: basement
   power:
-    # Remove this and `cut`, and a machine that ignores the shutdown is left on.
+    # This stops a VM that ignores three shutdowns. To leave it on instead, remove this and `cut`.
     allowPowerCut: true
     http:
       secretName: proxmox

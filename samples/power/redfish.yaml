@@ -1,4 +1,5 @@
 # A server whose BMC speaks Redfish. The user needs the Operator role.
+# Create the Secret first:
 #   kubectl -n homelab-autoscaler-system create secret generic rack-02-bmc \
 #     --from-literal=password=...
 apiVersion: infra.homecluster.dev/v2alpha1
@@ -18,7 +19,7 @@ spec:
       url: https://rack-02-bmc.homelab.local
       username: admin
       secretName: rack-02-bmc
-      # A BMC's factory certificate is self-signed. Trust it, or its authority, with:
+      # A BMC's factory certificate is self-signed. To trust it, paste it or its CA here:
       # caBundle: |
       #   -----BEGIN CERTIFICATE-----
       #   ...

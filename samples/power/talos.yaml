@@ -1,4 +1,5 @@
-# Talos Linux has no SSH: Wake-on-LAN up, and talosctl down, with a client that may only operate.
+# A Talos Linux machine, which has no SSH. Wake-on-LAN wakes it, and a talosctl pod shuts it down.
+# First make a talosconfig that has only the role os:operator, and put it in a Secret:
 #   talosctl -n CONTROL_PLANE config new talosconfig --roles os:operator
 #   kubectl -n homelab-autoscaler-system create secret generic talosconfig \
 #     --from-file=talosconfig

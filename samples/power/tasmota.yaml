@@ -1,6 +1,7 @@
-# A machine on a Tasmota plug with one relay and a web password.
-# The machine shuts down over SSH, and then the plug is cut. Set its firmware to start when the
-# power returns, so that switching the plug on boots it.
+# A machine on a Tasmota plug with one relay and a web password. The machine is shut down over SSH,
+# and then the plug is switched off. Set the machine's firmware to boot when the power returns,
+# since switching the plug on is what starts it. The SSH user needs the sudoers line in
+# wake-on-lan-ssh.yaml. Create the two Secrets first:
 #   kubectl -n homelab-autoscaler-system create secret generic mini-02-plug \
 #     --from-literal=password=...
 #   kubectl -n homelab-autoscaler-system create secret generic power-ssh \

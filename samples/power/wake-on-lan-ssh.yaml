@@ -1,6 +1,7 @@
-# A machine with no BMC: Wake-on-LAN up, SSH down. Enable Wake-on-LAN in its firmware and on its
-# network card, and give the user this line in sudoers:
+# A machine with no BMC, which is woken by Wake-on-LAN and shut down over SSH. Enable Wake-on-LAN in
+# its firmware and on its network card, and give the SSH user this line in sudoers:
 #   power ALL=(root) NOPASSWD: /usr/bin/systemctl poweroff
+# Then put that user's private key in a Secret:
 #   kubectl -n homelab-autoscaler-system create secret generic power-ssh \
 #     --from-file=ssh-privatekey=id_ed25519
 apiVersion: infra.homecluster.dev/v2alpha1
@@ -18,6 +19,7 @@ spec:
   power:
     wakeOnLan:
       mac: "02:00:5e:10:00:01"
+      # The broadcast address of the machine's subnet.
       address: 192.168.1.255
     ssh:
       host: desktop-01.homelab.local
