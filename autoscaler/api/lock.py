@@ -32,5 +32,10 @@ class Lock(Object):
         """The kind and name of the operation that holds the lock, such as GPUReset/xid-79."""
         return self.spec.holder_identity
 
+    @property
+    def holder_kind(self) -> str:
+        """The kind of the operation that holds the lock, such as GPUReset."""
+        return self.holder.partition("/")[0]
+
     def is_held_by(self, operation: Object) -> bool:
         return any(o.uid == operation.metadata.uid for o in self.metadata.owner_references)

@@ -1,4 +1,4 @@
-"""One pass over one operation, and the writes that record how far it has got."""
+"""One reconcile of one operation, and the writes that record the operation's progress."""
 
 from contextlib import suppress
 from datetime import datetime
@@ -38,6 +38,8 @@ _SECONDS = Histogram(
 
 
 class Result(StrEnum):
+    """How an operation ended, as the metrics label it."""
+
     SUCCEEDED = "Succeeded"
     FAILED = "Failed"
     TIMED_OUT = "TimedOut"
@@ -45,6 +47,8 @@ class Result(StrEnum):
 
 
 class EventReason(StrEnum):
+    """The reasons of the janitor's Events. Each Result has a member of the same name."""
+
     STARTED = "OperationStarted"
     MANUAL = "OutsideActorRequired"
     SUCCEEDED = "OperationSucceeded"
@@ -53,8 +57,8 @@ class EventReason(StrEnum):
     CANCELLED = "OperationCancelled"
 
 
-class Said(NamedTuple):
-    """A condition, without its times."""
+class StepCondition(NamedTuple):
+    """The condition to write for one step of an operation. `report` adds its time."""
 
     step: Step
     truth: Truth
@@ -62,23 +66,29 @@ class Said(NamedTuple):
     message: str
 
 
-MANUAL = Said(
+MANUAL = StepCondition(
     Step.MANUAL_MODE,
     "True",
     Cause.OUTSIDE_ACTOR_REQUIRED,
-    "janitor.config.manualMode is true, so this is left to a person",
+    "janitor.config.manualMode is true, so nothing is done: carry out this request by hand",
 )
 
 
 class JanitorState:
-    """What every pass works with."""
+    """The caches and providers that all of the janitor's reconciles share.
+
+    `outside` is the provider at janitor.config.cspProviderHost, if there is one. `manager`
+    describes the operands that a GPU reset stops.
+    """
 
     def __init__(self, cluster: Cluster, slots: SlotProvider, outside: Provider | None) -> None:
         self.cluster = cluster
         self.slots = slots
         self.outside = outside
         self.operations = {kind: Cache(cluster.client, kind) for kind in janitor.KINDS}
-        self._by_node = [c.index(lambda found: found.node_name) for c in self.operations.values()]
+        self._by_node = [
+            cache.index(lambda operation: operation.node_name) for cache in self.operations.values()
+        ]
 
         settings = cluster.config.janitor.config.controllers.gpu_reset
         self.manager = operands.resolve(settings.service_manager)
@@ -99,23 +109,26 @@ class JanitorState:
             for result in Result:
                 _ENDED.labels(kind.resource.kind, result)
 
-    def on(self, node_name: str) -> list[Operation]:
-        """The oldest first."""
-        found = (operation for index in self._by_node for operation in index[node_name])
-        return sorted(found, key=lambda operation: operation.seniority)
+    def operations_on(self, node_name: str) -> list[Operation]:
+        """Return the operations on the node, oldest first."""
+        operations = (operation for index in self._by_node for operation in index[node_name])
+        return sorted(operations, key=lambda operation: operation.seniority)
 
 
 class OperationContext(ReconcileContext, Generic[Op]):
+    """One reconcile of one operation. `operation` is replaced after each write."""
+
     def __init__(self, janitor_state: JanitorState, operation: Op) -> None:
         super().__init__(janitor_state.cluster.clock())
         self.janitor_state = janitor_state
         self.cluster = janitor_state.cluster
         self.operation = operation
-        self.behaviour = janitor_state.cluster.config.janitor.config
-        _, self.settings = self.behaviour.controllers.of(operation.resource.kind)
-        self.timeout = self.settings.timeout or self.behaviour.timeout
+        self.janitor_config = janitor_state.cluster.config.janitor.config
+        _, self.settings = self.janitor_config.controllers.of(operation.resource.kind)
+        self.timeout = self.settings.timeout or self.janitor_config.timeout
 
     def of(self, kind: type[Narrower]) -> "OperationContext[Narrower]":
+        """Return this context, typed for the kind that its operation is known to be."""
         assert isinstance(self.operation, kind)
         return cast("OperationContext[Narrower]", self)
 
@@ -129,68 +142,76 @@ class OperationContext(ReconcileContext, Generic[Op]):
 
     @property
     def deadline(self) -> datetime:
+        """When the operation times out. One that has not started still has its whole timeout."""
         return (self.status.start_time or self.now) + self.timeout
 
     def condition_true(self, step: Step) -> bool:
-        return (found := self.status.condition(step)) is not None and found.status == "True"
+        return (condition := self.status.condition(step)) is not None and condition.status == "True"
 
     def since(self, step: Step) -> datetime:
-        found = self.status.condition(step)
-        return (found.last_transition_time if found else None) or self.now
+        """Return when the step's condition last changed status, or now if it has none."""
+        condition = self.status.condition(step)
+        return (condition.last_transition_time if condition else None) or self.now
 
     async def write(self, wanted: Op, sub: str = "") -> None:
+        """Update the operation, or its subresource `sub`, and keep the server's answer."""
         if raw := await objects.update(self.cluster.client, self.operation, wanted, sub):
             self.operation = cast("Op", self.janitor_state.operations[type(wanted)].remember(raw))
 
     async def delete(self) -> None:
-        """Unless it has changed: someone may just have asked to preserve it."""
+        """Delete the operation unless it has changed: someone may just have preserved it."""
         meta = self.operation.metadata
-        same = {"uid": meta.uid, "resourceVersion": meta.resource_version}
+        preconditions = {"uid": meta.uid, "resourceVersion": meta.resource_version}
         with suppress(NotFoundError):
-            await self.cluster.client.delete(self.operation.path(), {"preconditions": same})
+            await self.cluster.client.delete(
+                self.operation.path(), {"preconditions": preconditions}
+            )
             log.info("deleted at the end of its TTL", operation=self.operation.title)
 
-    async def report(self, *said: Said, **changes: Any) -> None:
-        """Write these conditions and changes to the status, and keep the rest of it."""
+    async def report(self, *updates: StepCondition, **changes: Any) -> None:
+        """Write these conditions and field changes to the status, and keep the rest of it."""
         conditions = {condition.type: condition for condition in self.status.conditions}
-        for step, truth, cause, message in said:
-            old = conditions.get(step)
+        for step, truth, cause, message in updates:
+            previous = conditions.get(step)
+            unchanged = previous is not None and previous.status == truth
             conditions[step] = Condition(
                 type=step,
                 status=truth,
                 reason=cause,
                 message=message[:_LONGEST_MESSAGE],
-                last_transition_time=self.since(step) if old and old.status == truth else self.now,
+                last_transition_time=self.since(step) if unchanged else self.now,
                 observed_generation=self.operation.metadata.generation,
             )
         status = self.status.but(conditions=tuple(conditions.values()), **changes)
         if status != self.status:
-            log.debug("progress", operation=self.operation.title, said=said)
+            log.debug("progress", operation=self.operation.title, conditions=updates)
             await self.write(self.operation.but(status=status), "status")
 
-    async def note(self, message: str) -> None:
-        """Say it in the last condition that is still open."""
+    async def set_waiting_message(self, message: str) -> None:
+        """Replace the message of the last step whose condition is not yet true."""
         if waiting := [
             c for c in self.status.conditions if c.status != "True" and c.type in set(Step)
         ]:
             last = waiting[-1]
-            await self.report(Said(Step(last.type), last.status, last.reason, message))
+            await self.report(StepCondition(Step(last.type), last.status, last.reason, message))
 
     def emit_event(self, reason: EventReason, message: str, warning: bool = False) -> None:
+        """Publish an Event on the operation, and on the node's slot if it has one."""
         slot = self.cluster.slot_for(self.operation.node_name)
-        notice = EventMessage(reason, f"{self.operation.title}: {message}", warning)
-        self.cluster.events.publish(notice, self.operation, *filter(None, [slot]))
+        event = EventMessage(reason, f"{self.operation.title}: {message}", warning)
+        self.cluster.events.publish(event, self.operation, *filter(None, [slot]))
 
-    async def leave_to_a_person(self, *said: Said, **changes: Any) -> None:
-        await self.report(*said, MANUAL, start_time=self.now, **changes)
+    async def leave_to_a_person(self, *conditions: StepCondition, **changes: Any) -> None:
+        """Mark the operation as started in manual mode, where a person carries it out."""
+        await self.report(*conditions, MANUAL, start_time=self.now, **changes)
         self.emit_event(EventReason.MANUAL, MANUAL.message, warning=True)
 
-    async def end(self, result: Result, *said: Said, **changes: Any) -> None:
-        """The last of `said` tells how it ended."""
+    async def end(self, result: Result, *conditions: StepCondition, **changes: Any) -> None:
+        """Complete the operation, count it, and publish the last condition's message."""
         started = self.status.start_time or self.now
-        await self.report(*said, start_time=started, completion_time=self.now, **changes)
-        kind, well = self.operation.resource.kind, result is Result.SUCCEEDED
+        await self.report(*conditions, start_time=started, completion_time=self.now, **changes)
+        kind, succeeded = self.operation.resource.kind, result is Result.SUCCEEDED
         _ENDED.labels(kind, result).inc()
-        if well:
+        if succeeded:
             _SECONDS.labels(kind).observe(max((self.now - started).total_seconds(), 0))
-        self.emit_event(EventReason[result.name], said[-1].message, warning=not well)
+        self.emit_event(EventReason[result.name], conditions[-1].message, warning=not succeeded)

@@ -1,4 +1,4 @@
-"""An outside provider, as the janitor calls it."""
+"""The janitor's gRPC client for the outside provider at janitor.config.cspProviderHost."""
 
 import asyncio
 import ssl
@@ -19,7 +19,7 @@ from autoscaler.runtime.address import Address
 
 _CALL_SECONDS = 30
 _PAUSE_SECONDS = 2
-_PASSING = (
+_TRANSIENT = (
     grpc.StatusCode.UNAVAILABLE,
     grpc.StatusCode.DEADLINE_EXCEEDED,
     grpc.StatusCode.RESOURCE_EXHAUSTED,
@@ -28,6 +28,7 @@ _PASSING = (
 
 
 def _read(file: str, key: str) -> bytes:
+    """Return the file's content. `key` is the setting to name if the file cannot be read."""
     try:
         return Path(file).read_bytes()
     except OSError as error:
@@ -36,16 +37,19 @@ def _read(file: str, key: str) -> bytes:
         ) from error
 
 
-async def _whatever_it_shows(address: Address) -> tuple[bytes, str]:
-    """gRPC cannot skip verification, so it is told to trust this certificate, under this name."""
+async def _fetch_certificate(address: Address) -> tuple[bytes, str]:
+    """Return the server's certificate as PEM, unverified, and a name that it is valid for.
+
+    gRPC cannot skip verification, so `tls.insecure` makes it trust this certificate and name.
+    """
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
     context.set_alpn_protocols(["h2"])
     async with asyncio.timeout(_CALL_SECONDS):
         _, writer = await asyncio.open_connection(address.host, address.port, ssl=context)
-    shown = writer.get_extra_info("ssl_object").getpeercert(binary_form=True)
+    der = writer.get_extra_info("ssl_object").getpeercert(binary_form=True)
     writer.transport.abort()
-    certificate = x509.load_der_x509_certificate(shown)
+    certificate = x509.load_der_x509_certificate(der)
     names = [
         str(name.value).replace("*", "any")
         for extension in certificate.extensions
@@ -54,19 +58,23 @@ async def _whatever_it_shows(address: Address) -> tuple[bytes, str]:
         if isinstance(name, x509.DNSName | x509.IPAddress)
     ]
     names += [
-        str(n.value) for n in certificate.subject.get_attributes_for_oid(x509.OID_COMMON_NAME)
+        str(attribute.value)
+        for attribute in certificate.subject.get_attributes_for_oid(x509.OID_COMMON_NAME)
     ]
-    return ssl.DER_cert_to_PEM_cert(shown).encode(), next(iter(names), address.host)
+    return ssl.DER_cert_to_PEM_cert(der).encode(), next(iter(names), address.host)
 
 
 class OutsideProvider:
-    """Calls are rare, so each has its own channel, with the authority and token of that moment."""
+    """Reboots and terminates machines through a CSPProviderService.
+
+    Calls are rare, so each opens its own channel, and reads the current CA and token from disk.
+    """
 
     def __init__(self, host: str, settings: CspProvider) -> None:
         self._host = host
         self._settings = settings
-        self._trouble: dict[str, tuple[float, str]] = {}
-        """For each node, until when the provider is left alone, and why."""
+        self._paused: dict[str, tuple[float, str]] = {}
+        """For each node, the time before which no call is made, and the error that caused that."""
 
     async def send(self, order: Order) -> str:
         if order.action is Action.TERMINATE:
@@ -74,14 +82,14 @@ class OutsideProvider:
             return str((await self._call("SendTerminateSignal", request)).request_id)
         reboot = pb.SendRebootSignalRequest(
             node_name=order.node_name,
-            cr_name=order.by.partition("/")[2],
+            cr_name=order.operation_name,
             execution_deadline=order.deadline,
         )
         return str((await self._call("SendRebootSignal", reboot)).request_id)
 
     async def reboot_wait(self, node_name: str, request_id: str) -> str | None:
         request = pb.IsNodeReadyRequest(node_name=node_name, request_id=request_id)
-        # The machine is on its way, whatever is wrong with a token just now.
+        # The machine is already rebooting, so a token that is refused now must not fail the reboot.
         answer = await self._call("IsNodeReady", request, grpc.StatusCode.UNAUTHENTICATED)
         return None if answer.is_ready else f"the provider says that {node_name} is not back yet"
 
@@ -93,19 +101,28 @@ class OutsideProvider:
             return grpc.aio.insecure_channel(self._host, options)
         if tls.insecure:
             try:
-                trusted, name = await _whatever_it_shows(Address.parse(self._host))
+                trusted, name = await _fetch_certificate(Address.parse(self._host))
             except (OSError, ValueError) as error:
-                raise NotYetError(f"no TLS with the provider at {self._host}: {error}") from error
+                raise NotYetError(
+                    f"cannot open a TLS connection to the provider at {self._host}: {error}"
+                ) from error
             options.append(("grpc.ssl_target_name_override", name))
         else:
             trusted = _read(tls.ca_file, "tls.caSecretName")
         return grpc.aio.secure_channel(self._host, grpc.ssl_channel_credentials(trusted), options)
 
-    async def _call(self, method: str, request: Any, *passing: grpc.StatusCode) -> Any:
-        # Reporting an error brings another pass, and its words may differ each time.
-        self._trouble = {k: v for k, v in self._trouble.items() if v[0] > time.monotonic()}
-        if (key := request.node_name) in self._trouble:
-            raise NotYetError(self._trouble[key][1])
+    async def _call(self, method: str, request: Any, *also_transient: grpc.StatusCode) -> Any:
+        """Call the provider. Raise NotYetError for a transient error, or else FailedError.
+
+        `also_transient` adds to the status codes that count as transient.
+        """
+        # Writing an error to the status triggers another reconcile, and the error's text may differ
+        # each time. Without a pause, that would be a busy loop.
+        self._paused = {
+            node: pause for node, pause in self._paused.items() if pause[0] > time.monotonic()
+        }
+        if (key := request.node_name) in self._paused:
+            raise NotYetError(self._paused[key][1])
         auth, metadata = self._settings.auth, []
         if auth.enabled:
             token = _read(auth.token_file, "auth").decode(errors="replace").strip()
@@ -115,8 +132,8 @@ class OutsideProvider:
             try:
                 return await call(request, metadata=metadata, timeout=_CALL_SECONDS)
             except grpc.aio.AioRpcError as error:
-                told = f"{method} at {self._host}: {error.code().name}: {error.details()}"
-                if error.code() not in (*_PASSING, *passing):
-                    raise FailedError(told) from error
-                self._trouble[key] = (time.monotonic() + _PAUSE_SECONDS, told)
-                raise NotYetError(told) from error
+                message = f"{method} at {self._host}: {error.code().name}: {error.details()}"
+                if error.code() not in (*_TRANSIENT, *also_transient):
+                    raise FailedError(message) from error
+                self._paused[key] = (time.monotonic() + _PAUSE_SECONDS, message)
+                raise NotYetError(message) from error

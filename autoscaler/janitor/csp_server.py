@@ -1,4 +1,4 @@
-"""Our slots as another janitor's provider."""
+"""The gRPC server through which another janitor, such as NVSentinel's, powers our slots."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -32,7 +32,8 @@ _CALLS = Counter(
 
 
 @contextmanager
-def _as_codes() -> Iterator[None]:
+def _errors_as_status_codes() -> Iterator[None]:
+    """Turn the provider's errors into the gRPC status codes that the caller acts on."""
     try:
         yield
     except NotYetError as error:
@@ -42,18 +43,22 @@ def _as_codes() -> Iterator[None]:
 
 
 class ProviderServer:
+    """Serves CSPProviderService over TLS, to the ServiceAccounts that the config allows."""
+
     def __init__(self, cluster: Cluster, slots: SlotProvider, host: str) -> None:
         self._cluster = cluster
         self._slots = slots
         self._settings = settings = cluster.config.janitor_provider
         self._server = grpc.aio.server(options=[("grpc.so_reuseport", 0)])
-        answers: dict[str, Any] = {
+        implementations: dict[str, Any] = {
             "SendRebootSignal": self._reboot,
             "IsNodeReady": self._is_ready,
             "SendTerminateSignal": self._terminate,
         }
         handlers = {
-            method.name: server.handler(cluster, method, answers[method.name], _CALLS, self._admit)
+            method.name: server.handler(
+                cluster, method, implementations[method.name], _CALLS, self._admit
+            )
             for method in SERVICE.methods
         }
         self._server.add_generic_rpc_handlers(
@@ -77,6 +82,7 @@ class ProviderServer:
         await self._server.stop(server.GRACE_SECONDS)
 
     async def _admit(self, context: "grpc.aio.ServicerContext[Any, Any]") -> None:
+        """Refuse the call unless a TokenReview shows that it is from an allowed ServiceAccount."""
         audiences = self._settings.audiences
         header = dict(tuple(context.invocation_metadata() or ())).get("authorization", "")
         scheme, _, token = str(header).partition(" ")
@@ -99,6 +105,7 @@ class ProviderServer:
             )
 
     def _check_slot(self, node_name: str) -> None:
+        """Refuse the call unless it names a node that has a slot."""
         if not node_name:
             raise RefusedError(grpc.StatusCode.INVALID_ARGUMENT, "node_name: name a node")
         if self._slots.find(node_name) is None:
@@ -108,10 +115,11 @@ class ProviderServer:
             )
 
     async def _send(self, order: Order) -> str:
+        """Check the exclusions and the deadline, send the order, and return its request id."""
         self._check_slot(order.node_name)
         exclusions = self._cluster.config.janitor.config.nodes.exclusions
         node = await self._cluster.read(Node, order.node_name)
-        with _as_codes():
+        with _errors_as_status_codes():
             if node and (excluded := why_excluded(node, exclusions)):
                 raise FailedError(excluded)
             if order.deadline and order.deadline <= self._cluster.clock():
@@ -147,6 +155,6 @@ class ProviderServer:
             )
         # The order may have gone to another replica a moment ago.
         await self._cluster.catch_up(Claim)
-        with _as_codes():
+        with _errors_as_status_codes():
             wait = await self._slots.reboot_wait(request.node_name, request.request_id)
         return pb.IsNodeReadyResponse(is_ready=wait is None)

@@ -1,4 +1,8 @@
-"""GPUReset: take the node, stop the operands, run the Job, and restore them however that went."""
+"""Carries out a GPUReset.
+
+It locks the node, stops the operands (the GPU Operator's pods that keep a GPU open), runs the reset
+Job, and restores the operands whether or not the Job succeeded. Each step is a condition.
+"""
 
 from contextlib import suppress
 from datetime import timedelta
@@ -7,8 +11,8 @@ from autoscaler.api.core import Job, Pod
 from autoscaler.api.janitor import Cause, GPUReset, JobRef, ManagedServices, ResetPhase, Step
 from autoscaler.api.meta import Condition
 from autoscaler.janitor import lock
-from autoscaler.janitor.context import EventReason, OperationContext, Result, Said
-from autoscaler.janitor.policy import operands, reset_job
+from autoscaler.janitor.context import EventReason, OperationContext, Result, StepCondition
+from autoscaler.janitor.policy import operands, reset_job, stored_messages
 from autoscaler.kube.errors import ApiError, NotFoundError
 from autoscaler.policy import power_jobs
 
@@ -24,70 +28,81 @@ _FAILURES = (
     Cause.RESET_JOB_FAILED,
     Cause.RESET_JOB_NOT_FOUND,
 )
-# A Job ends only when its pods have, which a dead node never confirms.
+# How long past its deadline a Job is waited for. A Job ends only when its pods have, and a dead
+# node never confirms that.
 _JOB_GRACE = timedelta(minutes=1)
 _POLL = timedelta(seconds=5)
-_NO_OPERANDS = "no operand had a pod on the node"
+_NO_OPERANDS = "no service that keeps a GPU open had a pod on the node"
 
 
 async def run(ctx: ResetContext) -> None:
+    """Advance the reset as far as it can go. After a failure, skip to restoring the operands."""
     if ctx.operation.deleting:
-        await _abandon(ctx)
+        await _finalize(ctx)
         return
-    if ctx.behaviour.manual_mode and not ctx.status.start_time:
+    if ctx.janitor_config.manual_mode and not ctx.status.start_time:
         await ctx.leave_to_a_person(phase=ResetPhase.PENDING)
     if ctx.condition_true(Step.MANUAL_MODE):
         return
-    if ctx.node is None and not _failure(ctx):
-        told = f"there is no node {ctx.operation.node_name}"
-        await ctx.report(Said(Step.READY, "False", Cause.NODE_NOT_FOUND, told))
-    if not _failure(ctx):
+    if ctx.node is None and not _first_failure(ctx):
+        message = f"there is no node {ctx.operation.node_name}"
+        await ctx.report(StepCondition(Step.READY, "False", Cause.NODE_NOT_FOUND, message))
+    if not _first_failure(ctx):
         await _begin(ctx)
-        if not (_failure(ctx) or ctx.condition_true(Step.READY)):
+        if not (_first_failure(ctx) or ctx.condition_true(Step.READY)):
             return
-    for step, stage in (
+    for step, advance in (
         (Step.SERVICES_TORN_DOWN, _tear_down),
         (Step.RESET_JOB_CREATED, _create_job),
         (Step.RESET_JOB_COMPLETED, _await_job),
     ):
-        if not (_failure(ctx) or ctx.condition_true(step)):
-            await stage(ctx)
-            if not (_failure(ctx) or ctx.condition_true(step)):
+        if not (_first_failure(ctx) or ctx.condition_true(step)):
+            await advance(ctx)
+            if not (_first_failure(ctx) or ctx.condition_true(step)):
                 return
     if ctx.status.condition(Step.SERVICES_TORN_DOWN) is None or await _restore(ctx):
         await _complete(ctx)
 
 
-def _failure(ctx: ResetContext) -> Condition | None:
-    """The first one, which is what the reset ends with."""
+def _first_failure(ctx: ResetContext) -> Condition | None:
+    """Return the first failed condition, which gives the reset its final reason."""
     return next((c for c in ctx.status.conditions if c.reason in _FAILURES), None)
 
 
 async def _begin(ctx: ResetContext) -> None:
+    """Take the node's lock, check that the node can run a Job, and set the Ready condition."""
     reset, begun = ctx.operation, ctx.condition_true(Step.READY)
     if wait := await lock.take(ctx, begun):
-        cause, told = Cause.RESOURCE_CONTENTION if wait.rival else Cause.PENDING, wait.message
+        cause, message = Cause.RESOURCE_CONTENTION if wait.rival else Cause.PENDING, wait.message
         if isinstance(wait.rival, GPUReset) and operands.overlap(reset, wait.rival):
             cause = Cause.GPU_ALREADY_UNDER_MAINTENANCE
-            told = f"{wait.rival.title} is already resetting some of these GPUs"
-        await ctx.report(Said(Step.READY, "False", cause, told), phase=ResetPhase.PENDING)
+            message = f"{wait.rival.title} is already resetting some of these GPUs"
+        await ctx.report(
+            StepCondition(Step.READY, "False", cause, message), phase=ResetPhase.PENDING
+        )
     elif begun:
         return
     elif not (ctx.node and ctx.node.reporting):
-        told = f"node {reset.node_name} is asleep or silent, so no Job can run on it"
-        await ctx.report(Said(Step.READY, "False", Cause.NODE_NOT_READY, told))
+        message = (
+            f"node {reset.node_name} is asleep or its kubelet is not reporting, so the reset "
+            "Job cannot run: create a new GPUReset once the node is Ready"
+        )
+        await ctx.report(StepCondition(Step.READY, "False", Cause.NODE_NOT_READY, message))
     else:
-        told = f"resetting {', '.join(reset.spec.gpus) or 'every GPU'} of node {reset.node_name}"
+        message = f"resetting {', '.join(reset.spec.gpus) or 'every GPU'} of node {reset.node_name}"
         await ctx.report(
-            Said(Step.READY, "True", Cause.READY_FOR_RESET, told),
+            StepCondition(Step.READY, "True", Cause.READY_FOR_RESET, message),
             start_time=ctx.status.start_time or ctx.now,
             phase=ResetPhase.IN_PROGRESS,
         )
-        ctx.emit_event(EventReason.STARTED, told)
+        ctx.emit_event(EventReason.STARTED, message)
 
 
-async def _pods_now(ctx: ResetContext) -> list[Pod]:
-    """Asked of the API server: a pod that the cache has yet to see would keep its GPU open."""
+async def _fetch_operand_pods(ctx: ResetContext) -> list[Pod]:
+    """List the node's operand pods from the API server.
+
+    The cache is not enough, since a pod that it has yet to see would keep its GPU open.
+    """
     if not ctx.janitor_state.manager.apps:
         return []
     return await ctx.janitor_state.operand_pods.fetch(
@@ -98,13 +113,16 @@ async def _pods_now(ctx: ResetContext) -> list[Pod]:
     )
 
 
-def _stopped(ctx: ResetContext) -> tuple[str, ...]:
+def _stopped_labels(ctx: ResetContext) -> tuple[str, ...]:
+    """Return the keys of the node labels that this reset switches off."""
     return operands.stopped(ctx.janitor_state.manager, ctx.operation, ctx.node)
 
 
-async def _switch(ctx: ResetContext, on: bool) -> None:
-    labels = _stopped(ctx)
-    # Once they are restored, the labels no longer tell what an object with no record had stopped.
+async def _switch_operands(ctx: ResetContext, on: bool) -> None:
+    """Set the node labels that start or stop this reset's operands."""
+    labels = _stopped_labels(ctx)
+    # A reset that another janitor began has no record of what it stopped. Write one now, since
+    # the labels will no longer show it once they are restored.
     if ctx.operation.state.managed_services is None and labels:
         await ctx.report(managed_services=ManagedServices(node_labels=labels))
     if labels and (node := ctx.node):
@@ -113,49 +131,62 @@ async def _switch(ctx: ResetContext, on: bool) -> None:
         )
 
 
-async def _operands_gone(ctx: ResetContext, step: Step, cause: Cause) -> bool:
-    """Switch them off. If their pods are not gone yet, that step's condition says so."""
-    manager, labels = ctx.janitor_state.manager, _stopped(ctx)
+async def _stop_operands(ctx: ResetContext, step: Step, cause: Cause) -> bool:
+    """Switch the operands off, and return whether their pods have left the node in time.
+
+    If they have not, the condition for `step` says so.
+    """
+    manager, labels = ctx.janitor_state.manager, _stopped_labels(ctx)
     deadline = min(ctx.since(Step.SERVICES_TORN_DOWN) + manager.teardown_timeout, ctx.deadline)
     ctx.requeue_at(deadline)
     overdue = ctx.deadline_passed(deadline)
     if not overdue:
-        await _switch(ctx, on=False)
+        await _switch_operands(ctx, on=False)
     cached = ctx.janitor_state.operands_by_node[ctx.operation.node_name]
-    left = operands.lingering(manager, labels, cached)
-    left = left or operands.lingering(manager, labels, await _pods_now(ctx))
-    told = f"waiting for these pods to leave the node: {', '.join(left)}"
+    remaining = operands.lingering(manager, labels, cached)
+    remaining = remaining or operands.lingering(manager, labels, await _fetch_operand_pods(ctx))
+    message = f"waiting for these pods to leave the node: {', '.join(remaining)}"
     if overdue:
         cause = Cause.SERVICE_TEARDOWN_TIMEOUT_EXCEEDED
-        told = f"time ran out while {told}" if left else "time ran out before the Job was made"
-    if left or overdue:
-        await ctx.report(Said(step, "False", cause, told))
-    return not (left or overdue)
+        message = (
+            f"time ran out while {message}"
+            if remaining
+            else "time ran out before the Job was created"
+        )
+    if remaining or overdue:
+        await ctx.report(StepCondition(step, "False", cause, message))
+    return not (remaining or overdue)
 
 
 async def _tear_down(ctx: ResetContext) -> None:
+    """Record which operands run on the node, and then stop them."""
     step = Step.SERVICES_TORN_DOWN
     if ctx.operation.state.managed_services is None:
-        found = {*_stopped(ctx), *operands.present(ctx.janitor_state.manager, await _pods_now(ctx))}
-        said = Said(step, "False", Cause.TEARING_DOWN_SERVICES, "switching the operands off")
-        await ctx.report(
-            said if found else Said(step, "True", Cause.SKIPPED, _NO_OPERANDS),
-            managed_services=ManagedServices(node_labels=tuple(sorted(found))),
+        labels = {
+            *_stopped_labels(ctx),
+            *operands.present(ctx.janitor_state.manager, await _fetch_operand_pods(ctx)),
+        }
+        stopping = StepCondition(
+            step, "False", Cause.TEARING_DOWN_SERVICES, "stopping the services that keep a GPU open"
         )
-    if not ctx.condition_true(step) and await _operands_gone(
+        await ctx.report(
+            stopping if labels else StepCondition(step, "True", Cause.SKIPPED, _NO_OPERANDS),
+            managed_services=ManagedServices(node_labels=tuple(sorted(labels))),
+        )
+    if not ctx.condition_true(step) and await _stop_operands(
         ctx, step, Cause.TEARING_DOWN_SERVICES
     ):
-        told = "the operands' pods have left the node"
-        await ctx.report(Said(step, "True", Cause.SERVICE_TEARDOWN_SUCCEEDED, told))
+        message = "the services that keep a GPU open have left the node"
+        await ctx.report(StepCondition(step, "True", Cause.SERVICE_TEARDOWN_SUCCEEDED, message))
 
 
-async def _job(ctx: ResetContext) -> Job | None:
-    """The Job of that name, which may be an earlier GPUReset's."""
-    known = ctx.operation.state.job_ref
-    name = known.name if known and known.name else reset_job.name_for(ctx.operation)
+async def _find_job(ctx: ResetContext) -> Job | None:
+    """Return the Job that has this reset's Job name. It may belong to an earlier GPUReset."""
+    job_ref = ctx.operation.state.job_ref
+    name = job_ref.name if job_ref and job_ref.name else reset_job.name_for(ctx.operation)
     if job := ctx.cluster.jobs.get(name):
         return job
-    # One that an earlier janitor made lacks our labels, and so is not watched.
+    # A Job that another janitor created lacks our labels, so it is not cached and is polled.
     with suppress(NotFoundError):
         raw = await ctx.cluster.client.get(Job.resource.path(ctx.cluster.namespace, name))
         ctx.requeue_after(_POLL)
@@ -168,19 +199,20 @@ def _is_ours(ctx: ResetContext, job: Job) -> bool:
 
 
 async def _create_job(ctx: ResetContext) -> None:
+    """Create the reset Job once its name is free and the operands are still gone."""
     step = Step.RESET_JOB_CREATED
-    job = await _job(ctx)
+    job = await _find_job(ctx)
     if job and not _is_ours(ctx, job):
-        # The garbage collector takes that of a deleted GPUReset. Any other is not ours to delete.
-        told = f"waiting for an earlier Job named {job.name} to be deleted"
+        # The garbage collector removes a deleted GPUReset's Job. Any other is not ours to delete.
+        message = f"waiting for an earlier Job named {job.name} to be deleted"
         deadline = min(ctx.since(step) + reset_job.LIMIT, ctx.deadline)
         ctx.requeue_at(deadline)
-        late = ctx.deadline_passed(deadline)
-        cause = Cause.RESET_JOB_CREATION_FAILED if late else Cause.CREATING_RESET_JOB
-        await ctx.report(Said(step, "False", cause, told))
+        overdue = ctx.deadline_passed(deadline)
+        cause = Cause.RESET_JOB_CREATION_FAILED if overdue else Cause.CREATING_RESET_JOB
+        await ctx.report(StepCondition(step, "False", cause, message))
         return
     if job is None:
-        if not await _operands_gone(ctx, step, Cause.CREATING_RESET_JOB):
+        if not await _stop_operands(ctx, step, Cause.CREATING_RESET_JOB):
             return
         if problem := ctx.cluster.cannot_act:
             raise ApiError(0, problem)
@@ -190,36 +222,52 @@ async def _create_job(ctx: ResetContext) -> None:
         except ApiError as error:
             if not error.rejected:
                 raise
-            told = f"the API server refused the Job: {error}"
-            await ctx.report(Said(step, "False", Cause.RESET_JOB_CREATION_FAILED, told))
+            message = f"the API server refused the Job: {error}"
+            await ctx.report(StepCondition(step, "False", Cause.RESET_JOB_CREATION_FAILED, message))
             return
     await ctx.report(
-        Said(step, "True", Cause.RESET_JOB_CREATION_SUCCEEDED, f"Job {job.name} is made"),
+        StepCondition(
+            step, "True", Cause.RESET_JOB_CREATION_SUCCEEDED, f"Job {job.name} was created"
+        ),
         job_ref=JobRef(
             namespace=job.metadata.namespace, **job.as_owner().model_dump(exclude_none=True)
         ),
     )
 
 
-def _last_words(ctx: ResetContext, job: Job, before: str) -> str | None:
-    """Why the Job's pod cannot be made, does not start, or failed. `before` is the last answer."""
+def _is_backing_off(pod: Pod) -> bool:
+    """Return whether the pod waits to be restarted, which says nothing of why it failed."""
+    waiting = (container.state.get("waiting") for container in pod.status.container_statuses)
+    return any(state and state.reason == "CrashLoopBackOff" for state in waiting)
+
+
+def _pod_problem(ctx: ResetContext, job: Job, previous: str) -> str | None:
+    """Return why the Job's pod cannot be created, does not start, or failed, if that is known.
+
+    `previous` is what this returned last time.
+    """
     all_events = ctx.cluster.pod_events_of(job.name)
     pods = power_jobs.pods_of(job, ctx.cluster.pods_by_node[ctx.operation.node_name])
     for pod in sorted(pods, key=lambda pod: pod.seniority, reverse=True):
         events = [e for e in all_events if e.involved_object.uid == pod.metadata.uid]
-        said = power_jobs.termination_message(pod) or power_jobs.pending_cause(pod, events, before)
-        if said and not said.startswith("CrashLoopBackOff"):
-            return said.strip()
+        problem = power_jobs.termination_message(pod)
+        if not problem and not _is_backing_off(pod):
+            problem = power_jobs.pending_cause(pod, events, previous)
+        if problem:
+            return problem.strip()
     faults = () if pods else ctx.cluster.faults_by_job[job.metadata.uid or ""]
     return min(faults, key=lambda event: event.seniority).message if faults else None
 
 
-async def _job_ended(ctx: ResetContext, job: Job) -> bool:
-    """A Job that outlives its own deadline is deleted, lest it run when its node is back."""
+async def _finish_job(ctx: ResetContext, job: Job) -> bool:
+    """Return whether the Job is over, and delete it if it has outlived its deadline.
+
+    Otherwise the Job of a dead node would reset the GPUs when that node comes back.
+    """
     if job.verdict:
         return True
-    made = job.metadata.creation_timestamp or ctx.now
-    deadline = min(made + reset_job.LIMIT, ctx.deadline) + _JOB_GRACE
+    created = job.metadata.creation_timestamp or ctx.now
+    deadline = min(created + reset_job.LIMIT, ctx.deadline) + _JOB_GRACE
     if not ctx.deadline_passed(deadline):
         ctx.requeue_at(deadline)
         return False
@@ -228,65 +276,81 @@ async def _job_ended(ctx: ResetContext, job: Job) -> bool:
 
 
 async def _await_job(ctx: ResetContext) -> None:
+    """Copy the Job's progress or outcome to the ResetJobCompleted condition."""
     step = Step.RESET_JOB_COMPLETED
-    if (job := await _job(ctx)) is None:
-        told = "the Job was deleted before its end was seen"
-        await ctx.report(Said(step, "False", Cause.RESET_JOB_NOT_FOUND, told))
+    if (job := await _find_job(ctx)) is None:
+        summary = "the Job was deleted before it finished, so the GPUs may not have been reset"
+        await ctx.report(StepCondition(step, "False", Cause.RESET_JOB_NOT_FOUND, summary))
         return
     if job.verdict and job.verdict.type == "Complete":
-        await ctx.report(Said(step, "True", Cause.RESET_JOB_SUCCEEDED, f"Job {job.name} succeeded"))
+        await ctx.report(
+            StepCondition(step, "True", Cause.RESET_JOB_SUCCEEDED, f"Job {job.name} succeeded")
+        )
         return
-    # Kubernetes deletes a failed Job's pod, so what that said is kept here meanwhile.
-    before = ctx.status.condition(step)
-    kept = before.message.partition(": ")[2] if before else ""
-    words = _last_words(ctx, job, kept) or kept
-    cause, told = Cause.RESET_JOB_RUNNING, f"waiting for Job {job.name}"
-    if await _job_ended(ctx, job):
-        how = job.verdict.reason if job.verdict else "DeadlineExceeded"
-        cause, told = Cause.RESET_JOB_FAILED, f"Job {job.name} failed ({how})"
-    await ctx.report(Said(step, "False", cause, f"{told}: {words}" if words else told))
+    stored_problem = stored_messages.read_pod_problem(ctx.status)
+    pod_problem = _pod_problem(ctx, job, stored_problem) or stored_problem
+    cause, summary = Cause.RESET_JOB_RUNNING, f"waiting for Job {job.name}"
+    if await _finish_job(ctx, job):
+        job_reason = job.verdict.reason if job.verdict else "DeadlineExceeded"
+        cause, summary = Cause.RESET_JOB_FAILED, f"Job {job.name} failed ({job_reason})"
+    message = stored_messages.format_job_message(summary, pod_problem)
+    await ctx.report(StepCondition(step, "False", cause, message))
 
 
 async def _restore(ctx: ResetContext) -> bool:
-    """Whether the operands are back, or are waited for no longer."""
+    """Switch the operands on. Return True once they are Ready, or the wait has timed out."""
     step, manager = Step.SERVICES_RESTORED, ctx.janitor_state.manager
     if ctx.condition_true(step) or ctx.node is None:
         return True
-    await _switch(ctx, on=True)
-    labels = _stopped(ctx)
+    await _switch_operands(ctx, on=True)
+    labels = _stopped_labels(ctx)
     missing = operands.missing(
         manager, labels, ctx.janitor_state.operands_by_node[ctx.operation.node_name]
     )
     if not missing:
-        done = Said(step, "True", Cause.SERVICE_RESTORE_SUCCEEDED, "the operands are Ready")
-        await ctx.report(done if labels else Said(step, "True", Cause.SKIPPED, _NO_OPERANDS))
+        restored = StepCondition(
+            step, "True", Cause.SERVICE_RESTORE_SUCCEEDED, "the stopped services are Ready again"
+        )
+        await ctx.report(
+            restored if labels else StepCondition(step, "True", Cause.SKIPPED, _NO_OPERANDS)
+        )
         return True
-    told = f"the labels are restored, and these have no Ready pod yet: {', '.join(missing)}"
+    message = (
+        f"the services with these restored node labels have no Ready pod: {', '.join(missing)}"
+    )
     deadline = min(ctx.since(step) + manager.restore_timeout, ctx.deadline)
     ctx.requeue_at(deadline)
-    late = ctx.deadline_passed(deadline)
-    cause = Cause.RESTORE_TIMEOUT_EXCEEDED if late else Cause.RESTORING_SERVICES
-    await ctx.report(Said(step, "False", cause, told))
-    return late
+    overdue = ctx.deadline_passed(deadline)
+    cause = Cause.RESTORE_TIMEOUT_EXCEEDED if overdue else Cause.RESTORING_SERVICES
+    await ctx.report(StepCondition(step, "False", cause, message))
+    return overdue
 
 
 async def _complete(ctx: ResetContext) -> None:
-    if failure := _failure(ctx):
-        late = failure.reason in _TIMEOUTS or ctx.deadline <= ctx.now
-        said = Said(Step.COMPLETE, "True", failure.reason, failure.message)
-        await ctx.end(Result.TIMED_OUT if late else Result.FAILED, said, phase=ResetPhase.FAILED)
+    """End the reset with its first failure, or else as a success."""
+    if failure := _first_failure(ctx):
+        overdue = failure.reason in _TIMEOUTS or ctx.deadline <= ctx.now
+        condition = StepCondition(Step.COMPLETE, "True", failure.reason, failure.message)
+        await ctx.end(
+            Result.TIMED_OUT if overdue else Result.FAILED, condition, phase=ResetPhase.FAILED
+        )
     else:
-        told = f"the GPUs of node {ctx.operation.node_name} are reset"
-        said = Said(Step.COMPLETE, "True", Cause.GPU_RESET_SUCCEEDED, told)
-        await ctx.end(Result.SUCCEEDED, said, phase=ResetPhase.SUCCEEDED)
+        message = f"the GPUs of node {ctx.operation.node_name} are reset"
+        condition = StepCondition(Step.COMPLETE, "True", Cause.GPU_RESET_SUCCEEDED, message)
+        await ctx.end(Result.SUCCEEDED, condition, phase=ResetPhase.SUCCEEDED)
 
 
-async def _abandon(ctx: ResetContext) -> None:
-    """The finalizer. An operand that came back during the Job would spoil it."""
+async def _finalize(ctx: ResetContext) -> None:
+    """Clean up after a reset that was deleted before it finished.
+
+    A running Job is waited for, since an operand that came back now would make it fail.
+    """
     await ctx.report(phase=ResetPhase.TERMINATING)
-    if (job := await _job(ctx)) and _is_ours(ctx, job) and not await _job_ended(ctx, job):
+    if (job := await _find_job(ctx)) and _is_ours(ctx, job) and not await _finish_job(ctx, job):
         return
     if not ctx.condition_true(Step.SERVICES_RESTORED):
-        await _switch(ctx, on=True)
-    said = Said(Step.COMPLETE, "True", Cause.FAILED, "it was deleted before it had ended")
-    await ctx.end(Result.CANCELLED, said)
+        await _switch_operands(ctx, on=True)
+    condition = StepCondition(
+        Step.COMPLETE, "True", Cause.FAILED, "the request was deleted before it finished"
+    )
+    await ctx.end(Result.CANCELLED, condition)

@@ -1,4 +1,4 @@
-"""Frees the janitor's unfinished objects when its operator is gone."""
+"""Frees the janitor's unfinished operations at uninstall, when the operator is gone."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,13 +13,14 @@ from autoscaler.kube.objects import list_of, update
 
 
 async def free(client: Client, services: ServiceManager, say: Callable[[str], None]) -> None:
+    """Remove each operation's finalizer, and restart the operands that a reset had stopped."""
     manager = operands.resolve(services)
     nodes = {node.name: node for node in await list_of(client, Node)}
-    found: list[janitor.Operation] = []
+    operations: list[janitor.Operation] = []
     for kind in janitor.KINDS:
-        with suppress(NotFoundError):  # the CRDs may have gone first
-            found += await list_of(client, kind)
-    for operation in found:
+        with suppress(NotFoundError):  # The CRDs may have been deleted first.
+            operations += await list_of(client, kind)
+    for operation in operations:
         if janitor.FINALIZER not in operation.metadata.finalizers:
             continue
         node = nodes.get(operation.node_name)
@@ -27,4 +28,4 @@ async def free(client: Client, services: ServiceManager, say: Callable[[str], No
             labels = operands.stopped(manager, operation, node)
             await update(client, node, operands.switched(manager, node, labels, on=True))
         await update(client, operation, operation.without_finalizer())
-        say(f"let go of {operation.title}")
+        say(f"removed the finalizer of {operation.title}")

@@ -1,4 +1,7 @@
-"""One operation at a time has a node, and none while a scale-up or a scale-down has it."""
+"""The Lease that gives a node to one janitor operation at a time.
+
+An operation does not take the lock while a scale-up or scale-down of the node is under way.
+"""
 
 from typing import Any, NamedTuple
 
@@ -11,21 +14,27 @@ from autoscaler.janitor.policy import slots
 
 
 class Wait(NamedTuple):
+    """Why an operation cannot have the lock yet. `rival` is the unfinished one that holds it."""
+
     message: str
     rival: Operation | None = None
 
 
-def _lock(janitor_state: JanitorState, node_name: str) -> Lock | None:
+def _find_lock(janitor_state: JanitorState, node_name: str) -> Lock | None:
     return next(iter(janitor_state.cluster.locks_by_node[node_name]), None)
 
 
-def _holder(janitor_state: JanitorState, held: Lock) -> Operation | None:
-    return next((op for op in janitor_state.on(held.node_name) if held.is_held_by(op)), None)
+def _find_holder(janitor_state: JanitorState, lease: Lock) -> Operation | None:
+    """Return the operation that holds the lock, or None if it no longer exists."""
+    return next(
+        (op for op in janitor_state.operations_on(lease.node_name) if lease.is_held_by(op)), None
+    )
 
 
-def _busy(ctx: OperationContext[Any]) -> Wait | None:
+def _wait_for_slot(ctx: OperationContext[Any]) -> Wait | None:
+    """Return the wait for a scale-up or scale-down of the node's slot, if one is under way."""
     view = ctx.janitor_state.slots.find(ctx.operation.node_name)
-    return Wait(why) if view and (why := slots.busy(view)) else None
+    return Wait(message) if view and (message := slots.busy_reason(view)) else None
 
 
 async def _add_finalizer(ctx: OperationContext[Any]) -> None:
@@ -34,48 +43,61 @@ async def _add_finalizer(ctx: OperationContext[Any]) -> None:
 
 
 async def take(ctx: OperationContext[Any], begun: bool) -> Wait | None:
-    """What keeps the operation from having its node. One that has `begun` waits for no slot."""
+    """Take the node's lock and add the finalizer. Return None on success, or else why to wait.
+
+    An operation that has `begun` does not wait for the slot, which may be busy on its behalf.
+    """
     operation, name = ctx.operation, ctx.operation.node_name
-    if held := _lock(ctx.janitor_state, name):
-        if held.is_held_by(operation):
+    if lease := _find_lock(ctx.janitor_state, name):
+        if lease.is_held_by(operation):
             await _add_finalizer(ctx)
             return None
-        rival = _holder(ctx.janitor_state, held)
-        working = rival if rival and not (rival.complete or rival.deleting) else None
-        return Wait(f"waiting for {held.holder}, which has node {name}", working)
-    if not begun and (wait := _busy(ctx)):
+        rival = _find_holder(ctx.janitor_state, lease)
+        active_rival = rival if rival and not (rival.complete or rival.deleting) else None
+        return Wait(
+            f"waiting for {lease.holder}, which holds the lock on node {name}", active_rival
+        )
+    if not begun and (wait := _wait_for_slot(ctx)):
         return wait
 
     await _add_finalizer(ctx)
-    leaders = name == ctx.cluster.config.leader_election.lease_name
+    # The lock is named after its node, unless the leader election's Lease has that name.
+    name_is_taken = name == ctx.cluster.config.leader_election.lease_name
     metadata = Metadata(
-        name=f"node.{name}" if leaders else name,
+        name=f"node.{name}" if name_is_taken else name,
         labels=lock.LABELS,
         annotations={lock.NODE: name},
         owner_references=(operation.as_owner(),),
     )
     wanted = Lock(metadata=metadata, spec=LockSpec(holder_identity=operation.title))
     await ctx.cluster.create(Lock, wanted.manifest())
-    # A release may have begun while we wrote. From now on it would wait for us.
-    if not begun and (wait := _busy(ctx)):
+    # A scale-down may have begun just before the lock existed. Any later one waits for the lock.
+    if not begun and (wait := _wait_for_slot(ctx)):
         await release(ctx)
         return wait
     return None
 
 
 async def release(ctx: OperationContext[Any]) -> None:
-    if (held := _lock(ctx.janitor_state, ctx.operation.node_name)) and held.is_held_by(
-        ctx.operation
-    ):
-        await ctx.cluster.delete(held)
+    """Delete the node's lock if this operation holds it."""
+    lease = _find_lock(ctx.janitor_state, ctx.operation.node_name)
+    if lease and lease.is_held_by(ctx.operation):
+        await ctx.cluster.delete(lease)
 
 
-async def let_go(ctx: OperationContext[Any]) -> None:
+async def release_and_remove_finalizer(ctx: OperationContext[Any]) -> None:
+    """Release the lock and then remove the finalizer, so that the lock is never orphaned."""
     await release(ctx)
     await ctx.write(ctx.operation.without_finalizer())
 
 
 async def clear_if_abandoned(janitor_state: JanitorState, node_name: str) -> None:
-    """Someone took the finalizer off. The garbage collector would get to it, unless told not to."""
-    if (held := _lock(janitor_state, node_name)) and _holder(janitor_state, held) is None:
-        await janitor_state.cluster.delete(held)
+    """Delete the node's lock if its operation is gone.
+
+    That happens when someone removes the finalizer by hand. The garbage collector would delete the
+    lock too, but not if the operation was deleted with `--cascade=orphan`.
+    """
+    if (lease := _find_lock(janitor_state, node_name)) and _find_holder(
+        janitor_state, lease
+    ) is None:
+        await janitor_state.cluster.delete(lease)

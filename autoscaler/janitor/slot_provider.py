@@ -1,6 +1,7 @@
-"""What reboots and terminates machines for the janitor, and the slots as one such provider.
+"""The interface of a provider, which reboots and terminates machines, and the built-in one.
 
-The slots touch no switch here. They put an order on a claim, and the slot controller does the rest.
+The built-in provider powers nothing itself. It writes an order on the slot's claim, and the slot
+controller carries that out.
 """
 
 import asyncio
@@ -11,6 +12,7 @@ from typing import Protocol
 from autoscaler.api import keys
 from autoscaler.api.claim import Action, Request, Stop
 from autoscaler.api.config import ALL_GUARDS, Guard
+from autoscaler.api.janitor import RebootNode, TerminateNode
 from autoscaler.janitor.policy import slots
 from autoscaler.janitor.policy.slots import FailedError, NotYetError
 from autoscaler.policy import guards
@@ -18,42 +20,54 @@ from autoscaler.policy.slot_view import SlotView
 from autoscaler.state import lockout
 from autoscaler.state.cluster import Cluster
 
+_KINDS = {Action.REBOOT: RebootNode.resource, Action.TERMINATE: TerminateNode.resource}
+
 
 @dataclass(frozen=True)
 class Order:
+    """A request that a provider reboot or terminate one node's machine."""
+
     action: Action
     node_name: str
     by: str
-    """Such as RebootNode/xid-79."""
+    """Who asks: an operation's title, such as RebootNode/xid-79, or "another janitor"."""
     deadline: datetime | None = None
     uid: str | None = None
     force: bool = False
     override_guards: str = ""
 
+    @property
+    def operation_name(self) -> str:
+        """The name of the operation that asks, or "" if `by` is not an operation's title."""
+        return self.by.partition("/")[2]
+
 
 class Provider(Protocol):
-    """Either method may raise NotYetError or FailedError."""
+    """Reboots and terminates machines. Either method may raise NotYetError or FailedError."""
 
     async def send(self, order: Order) -> str:
-        """Returns the request's id."""
+        """Start carrying out the order, and return the request's id."""
 
     async def reboot_wait(self, node_name: str, request_id: str) -> str | None:
-        """What the reboot still waits for, if anything."""
+        """Return what the reboot still waits for, or None once it has succeeded."""
 
 
 class SlotProvider:
-    """A request's id is the bootID that it is meant for."""
+    """The provider for nodes that have a slot. A request's id is the bootID that it ends."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        # Two machines may each be the only one that can start the other.
+        # Orders are checked one at a time, or two machines that can only be woken by each other
+        # could both be powered off.
         self._one_at_a_time = asyncio.Lock()
 
     def find(self, node_name: str) -> SlotView | None:
+        """Return the view of the node's slot, or None if it has none or that is being deleted."""
         slot = self._cluster.slot_for(node_name)
         return self._cluster.guarded_view(slot) if slot and not slot.deleting else None
 
     def require(self, node_name: str) -> SlotView:
+        """Return the view of the node's slot, or raise FailedError."""
         if view := self.find(node_name):
             return view
         raise FailedError(
@@ -61,10 +75,11 @@ class SlotProvider:
             "declare a slot with this kubernetesNodeName, or set janitor.config.cspProviderHost"
         )
 
-    def given(self, order: Order) -> str | None:
-        """The id of this order, if a process gave it that did not live to say so.
+    def existing_request_id(self, order: Order) -> str | None:
+        """Return the order's request id if it is already on a claim, or else None.
 
-        One with no uid is the same as any of its kind that is under way.
+        A process may have died between sending an order and recording that. An order with no uid
+        matches any order for the same action that is under way.
         """
         if (view := self.find(order.node_name)) is None:
             return None
@@ -74,13 +89,16 @@ class SlotProvider:
         return None if order.uid else slots.under_way(view, order.action)
 
     async def send(self, order: Order, off: bool = False) -> str:
-        """`off` says that someone else has powered the machine off."""
+        """Put the order on the slot's claim unless it is there, and return its request id.
+
+        `off` says that someone else has already powered the machine off.
+        """
         async with self._one_at_a_time:
-            if (request_id := self.given(order)) is not None:
+            if (request_id := self.existing_request_id(order)) is not None:
                 return request_id
             view = self.require(order.node_name)
-            if view.lock and not view.lock.holder.startswith(order.action):
-                raise NotYetError(f"waiting for {view.lock.holder}, which has the node")
+            if view.lock and view.lock.holder_kind != _KINDS[order.action].kind:
+                raise NotYetError(f"waiting for {view.lock.holder}, which holds the node's lock")
             slots.check(view, order.action)
             stop = Stop(
                 action=order.action,
@@ -91,30 +109,35 @@ class SlotProvider:
                 off=off or slots.asleep(view),
                 deadline=order.deadline,
             )
-            await self._give(view, stop, order.override_guards)
+            await self._write_stop(view, stop, order.override_guards)
             return stop.boot_id
 
-    async def _give(self, view: SlotView, stop: Stop, override_guards: str) -> None:
+    async def _write_stop(self, view: SlotView, stop: Stop, override_guards: str) -> None:
+        """Write the stop on the slot's live claim, or on a new claim if there is none."""
         claim = view.live_claim
-        notes = dict(claim.annotations) if claim else {}
-        overrides = guards.overrides(notes) | guards.overrides(
+        annotations = dict(claim.annotations) if claim else {}
+        overrides = guards.overrides(annotations) | guards.overrides(
             {keys.OVERRIDE_GUARDS: override_guards}
         )
         if override_guards:
-            notes[keys.OVERRIDE_GUARDS] = ",".join(sorted(overrides))
+            annotations[keys.OVERRIDE_GUARDS] = ",".join(sorted(overrides))
         if not stop.off:
             self._check_guards(view, overrides)
         request = Request(call=stop.action, group=view.slot.group)
         if claim:
             wanted = claim.but(spec=claim.spec.but(stop=stop, request=request))
-            await self._cluster.update(claim, wanted.with_metadata(annotations=notes))
+            await self._cluster.update(claim, wanted.with_metadata(annotations=annotations))
         else:
-            await self._cluster.claim(view, request, annotations=notes, by=stop.by, stop=stop)
+            await self._cluster.claim(view, request, annotations=annotations, by=stop.by, stop=stop)
 
     def _check_guards(self, view: SlotView, overrides: set[str]) -> None:
-        """The release checks all this again. A refusal here leaves the machine untouched."""
-        if needed := lockout.why_needed(self._cluster, view):
-            raise FailedError(needed)
+        """Raise if a guard, or the risk of a lockout, keeps the machine on.
+
+        The claim checks all this again while releasing, but a refusal here leaves the machine
+        untouched.
+        """
+        if lockout_reason := lockout.why_needed(self._cluster, view):
+            raise FailedError(lockout_reason)
         holds = [hold for hold in view.guard_holds if not overrides & {hold.guard, ALL_GUARDS}]
         if holds and all(hold.blind or hold.guard is Guard.KURED for hold in holds):
             raise NotYetError(holds[0].message)
@@ -129,9 +152,12 @@ class SlotProvider:
         return slots.reboot_wait(self.require(node_name), request_id)
 
     async def withdraw(self, node_name: str, uid: str | None) -> None:
-        """A shutdown that has begun runs its course, and a reboot then still ends in a boot."""
+        """Cancel the order with this uid, by moving its deadline to now.
+
+        A shutdown that has already begun runs its course, and a reboot then still ends in a boot.
+        """
         view, now = self.find(node_name), self._cluster.clock()
         claim = view.leaving_claim if view else None
         if claim and not claim.final and (stop := claim.stop) and stop.uid == uid:
-            lapsed = stop.but(deadline=min(stop.deadline or now, now))
-            await self._cluster.update(claim, claim.but(spec=claim.spec.but(stop=lapsed)))
+            expired = stop.but(deadline=min(stop.deadline or now, now))
+            await self._cluster.update(claim, claim.but(spec=claim.spec.but(stop=expired)))

@@ -12,6 +12,7 @@ from autoscaler.wiring import Controller, Wiring
 
 
 async def wire(wiring: Wiring) -> None:
+    """Add the janitor's controller, server and webhook, each if the config enables it."""
     cluster = wiring.cluster
     wiring.controllers += await start(cluster, wiring.stack, wiring.grpc_host, wiring.has_webhook)
     if cluster.config.global_.janitor.enabled:
@@ -21,7 +22,7 @@ async def wire(wiring: Wiring) -> None:
 async def start(
     cluster: Cluster, stack: AsyncExitStack, host: str, has_webhook: bool
 ) -> list[Controller]:
-    """Start what every replica serves, on `host`. Returns what only the leader runs."""
+    """Start the provider's server on `host`, and return the controllers that the leader runs."""
     config, slots = cluster.config, SlotProvider(cluster)
     if level := config.janitor.log_level or config.global_.log_level:
         logging.getLogger("janitor").setLevel(level.upper())
@@ -36,20 +37,20 @@ async def start(
 
     from autoscaler.janitor.controller import Janitor
 
-    behaviour, outside = config.janitor.config, None
-    if behaviour.nodes.exclusions and not has_webhook:
+    janitor_config, outside = config.janitor.config, None
+    if janitor_config.nodes.exclusions and not has_webhook:
         raise StartupError(
             "janitor.config.nodes.exclusions: only the webhook enforces them: "
             "add --webhook-cert-dir"
         )
-    resets = behaviour.controllers.gpu_reset
+    resets = janitor_config.controllers.gpu_reset
     if config.global_.gpu_dra_enabled and resets.enabled and resets.reset_job.runtime_class_name:
         raise StartupError(
             "janitor.config.controllers.gpuReset.resetJob.runtimeClassName: with "
             'global.gpuDraEnabled there is no such RuntimeClass: set it to ""'
         )
-    if behaviour.csp_provider_host:
+    if janitor_config.csp_provider_host:
         from autoscaler.janitor.csp_client import OutsideProvider
 
-        outside = OutsideProvider(behaviour.csp_provider_host, behaviour.csp_provider)
+        outside = OutsideProvider(janitor_config.csp_provider_host, janitor_config.csp_provider)
     return [Janitor(cluster, slots, outside).run]

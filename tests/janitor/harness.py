@@ -37,8 +37,8 @@ def request(kind, name, node="w1", annotations=None, **spec):
     }
 
 
-def said(found, step):
-    condition = found.state.condition(step)
+def status_and_reason(operation, step):
+    condition = operation.state.condition(step)
     return condition and (condition.status, condition.reason)
 
 
@@ -56,9 +56,11 @@ class JanitorHarness:
     async def grant(self):
         """The operator gets what the chart adds for the janitor, and no more."""
         user = {"apiGroup": "rbac.authorization.k8s.io", "kind": "User", "name": self.lab.namespace}
-        for found in await chart(self.lab):
-            if found["metadata"]["name"] == f"{keys.APP}-janitor":
-                await self.lab.apply(found | ({"subjects": [user]} if "subjects" in found else {}))
+        for manifest in await chart(self.lab):
+            if manifest["metadata"]["name"] == f"{keys.APP}-janitor":
+                await self.lab.apply(
+                    manifest | ({"subjects": [user]} if "subjects" in manifest else {})
+                )
 
     def configure(self, janitor=None, top=None, **config):
         """For the next start. No reset Job writes to this machine's syslog."""
@@ -78,13 +80,13 @@ class JanitorHarness:
 
     async def register_webhook(self):
         """The chart's own, pointed at the operator."""
-        found = one(await chart(self.lab), "ValidatingWebhookConfiguration")
-        (hook,) = (hook for hook in found["webhooks"] if hook["name"].startswith("janitor."))
+        manifest = one(await chart(self.lab), "ValidatingWebhookConfiguration")
+        (hook,) = (hook for hook in manifest["webhooks"] if hook["name"].startswith("janitor."))
         hook["clientConfig"] = {
             "url": f"https://{self.lab.operator.webhook_address}/validate",
             "caBundle": self.lab.site.plane.authority.bundle,
         }
-        await self.lab.apply({**found, "webhooks": [hook]})
+        await self.lab.apply({**manifest, "webhooks": [hook]})
         trial = request(RebootNode, "trial", "nowhere")
         await self.lab.until(lambda: self.refusal(trial), "the webhook to be called")
 
@@ -102,22 +104,22 @@ class JanitorHarness:
     async def says(self, kind, name, step, text):
         """Wait until this is the condition's reason, or in its message."""
 
-        def test(found):
-            condition = found.state.condition(step)
+        def test(operation):
+            condition = operation.state.condition(step)
             return condition and (text == condition.reason or text in condition.message)
 
         return await self.lab.sees(kind, name, test, f"{step} to say {text!r}")
 
     async def ended(self, kind, name):
-        def over(found):
-            return found.complete and not found.metadata.finalizers
+        def over(operation):
+            return operation.complete and not operation.metadata.finalizers
 
         return await self.lab.sees(kind, name, over, "the end")
 
     async def outcome(self, kind, name):
         """The reason and message that it ends with."""
-        found = await self.ended(kind, name)
-        last = found.state.condition("Complete" if kind is GPUReset else kind.goal)
+        operation = await self.ended(kind, name)
+        last = operation.state.condition("Complete" if kind is GPUReset else kind.goal)
         return last.reason, last.message
 
     async def run(self, kind, name, node="w1", **more):
@@ -145,8 +147,8 @@ class JanitorHarness:
         """These belong to no namespace, and the operator is no longer there to let go of them."""
         await self.lab.operator.close()
         for kind in janitor.KINDS:
-            for found in await self.lab.all(kind):
-                await self.lab.patch(kind, found.name, {"metadata": {"finalizers": None}})
+            for operation in await self.lab.all(kind):
+                await self.lab.patch(kind, operation.name, {"metadata": {"finalizers": None}})
             await self.lab.client.delete(kind.resource.path())
         await self.lab.client.delete(DaemonSet.resource.path(OPERANDS))
 
@@ -171,9 +173,9 @@ class JanitorHarness:
             NAMESPACES.path(name=OPERANDS), home, "apply", {"fieldManager": "git"}
         )
         for app, suffix in apps.items():
-            found = daemon_set(app, labels, nodeSelector={DEPLOY + suffix: "true"})
-            found["metadata"]["namespace"] = OPERANDS
-            await lab.apply(found)
+            manifest = daemon_set(app, labels, nodeSelector={DEPLOY + suffix: "true"})
+            manifest["metadata"]["namespace"] = OPERANDS
+            await lab.apply(manifest)
         on = {DEPLOY + suffix: "true" for suffix in apps.values()}
         await lab.patch(Node, node, {"metadata": {"labels": on}})
 

@@ -40,12 +40,12 @@ async def test_what_is_refused_and_why(lab, janitor_harness):
             "node 'control-plane' is excluded from janitor operations due to a label on the node "
             f"matching the label exclusion '{ROLE}=' from config value global.nodes.exclusions"
         )
-    for manifest, told in (
+    for manifest, fragment in (
         (request(RebootNode, "a", "nowhere"), 'spec.nodeName: node "nowhere" does not exist'),
         (request(TerminateNode, "a", "gpu-node-07"), "controllers.terminateNode.enabled"),
         (request(GPUReset, "a", "gpu-node-07", selector={"uuids": ["0"]}), "selector.uuids[0]"),
     ):
-        assert told in await janitor_harness.refusal(manifest)
+        assert fragment in await janitor_harness.refusal(manifest)
     for change in ({"nodeName": "gpu-node-07"}, {"selector": None}, {"selector": {"uuids": []}}):
         with pytest.raises(ApiError, match="is immutable"):
             await lab.patch(GPUReset, "r", {"spec": change})
@@ -90,10 +90,16 @@ async def test_the_ttl_counts_from_completion_and_the_metrics_have_tls(lab, jani
             TerminateNode, name, CONTROL_PLANE if name == "open" else name, annotations=annotations
         )
     await lab.gone(TerminateNode, "plain")
-    long = await lab.sees(TerminateNode, "long", lambda found: janitor.EXPIRY in found.annotations)
+    long = await lab.sees(
+        TerminateNode, "long", lambda operation: janitor.EXPIRY in operation.annotations
+    )
     due = long.state.completion_time + parse_duration("24h")
     assert long.annotations[janitor.EXPIRY] == format_time(due)
-    assert [found.name for found in await lab.all(TerminateNode)] == ["kept", "long", "open"]
+    assert [operation.name for operation in await lab.all(TerminateNode)] == [
+        "kept",
+        "long",
+        "open",
+    ]
     await lab.kubectl("annotate", "terminatenode/kept", f"{janitor.PRESERVE}-")
     await lab.gone(TerminateNode, "kept")
 

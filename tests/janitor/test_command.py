@@ -61,11 +61,13 @@ def test_a_bus_id_picks_its_gpu_and_each_call_is_made_in_the_driver_root(smi, sy
         syslog.recv(999)
 
 
-@pytest.mark.parametrize(("fault", "told"), [("in-use", "In use"), ("falls-off", "GPU is lost")])
-def test_a_failure_is_told_and_persistence_is_restored(smi, syslog, fault, told):
+@pytest.mark.parametrize(
+    ("fault", "fragment"), [("in-use", "In use"), ("falls-off", "GPU is lost")]
+)
+def test_a_failure_is_told_and_persistence_is_restored(smi, syslog, fault, fragment):
     smi.set(fault)
     code, output = run(syslog.getsockname(), WRITE_SYSLOG_EVENT="true", NVIDIA_GPU_RESETS=FIRST)
-    assert (code, told in output, smi.persistent) == (1, True, [FIRST])
+    assert (code, fragment in output, smi.persistent) == (1, True, [FIRST])
     assert syslog.recv(999).endswith(b"success: false")
 
 
@@ -84,7 +86,7 @@ def test_a_missing_syslog_does_not_fail_the_reset(smi):
 
 
 @pytest.mark.parametrize(
-    ("variables", "told"),
+    ("variables", "fragment"),
     [
         ({"NVIDIA_GPU_RESETS": "all"}, "--gpus: 'all' is no GPU"),
         ({"NVIDIA_GPU_RESETS": ","}, "is no GPU"),
@@ -93,7 +95,7 @@ def test_a_missing_syslog_does_not_fail_the_reset(smi):
         ({"DRIVER_ROOT": "/partial"}, "check resetJob.hostDriverRootPath"),
     ],
 )
-def test_bad_input_resets_nothing(smi, syslog, variables, told):
+def test_bad_input_resets_nothing(smi, syslog, variables, fragment):
     smi.write("chroot", "#!/bin/sh\necho 'No such file or directory' >&2; exit 127\n")
     code, output = run(syslog.getsockname(), **variables)
-    assert (code > 0, told in output, smi.resets) == (True, True, []), output
+    assert (code > 0, fragment in output, smi.resets) == (True, True, []), output

@@ -49,8 +49,8 @@ def term(operator, *values):
     ],
 )
 def test_an_exclusion_is_a_label_selector(selector, labels, shown):
-    told = why_excluded(builders.node(labels=labels), [LabelSelector.model_validate(selector)])
-    assert (told and told.split("'")[3]) == shown
+    refusal = why_excluded(builders.node(labels=labels), [LabelSelector.model_validate(selector)])
+    assert (refusal and refusal.split("'")[3]) == shown
 
 
 @pytest.mark.parametrize(
@@ -159,7 +159,7 @@ ROLE = {keys.CONTROL_PLANE: ""}
 
 
 @pytest.mark.parametrize(
-    ("labels", "others", "leaving", "host", "told"),
+    ("labels", "others", "leaving", "host", "fragment"),
     [
         ({}, [other("a", taints=[builders.taint(keys.CONTROL_PLANE)])], [], "x", None),
         ({}, [other("a")], [], "w1.lan", "this very process"),
@@ -172,21 +172,21 @@ ROLE = {keys.CONTROL_PLANE: ""}
         (ROLE, [other(name, labels=ROLE) for name in "ab"], ["b"], "x", "no majority"),
     ],
 )
-def test_a_machine_that_its_own_start_depends_on(labels, others, leaving, host, told):
+def test_a_machine_that_its_own_start_depends_on(labels, others, leaving, host, fragment):
     view = builders.view(node=builders.node(labels=labels))
     why = lockout.why_needed(view, [view.node, *others], leaving, [], host, NOW)
-    assert told in why if told else why is None
+    assert fragment in why if fragment else why is None
 
 
 def first_half(**claim):
-    found = builders.claim(call="Reboot", **claim)
+    base = builders.claim(call="Reboot", **claim)
     stop = Stop(action=Action.REBOOT, by="RebootNode/r", boot_id="one")
-    return found.but(spec=found.spec.but(stop=stop))
+    return base.but(spec=base.spec.but(stop=stop))
 
 
 def second_half(**claim):
-    found = builders.claim("w1-2", call="Reboot", **claim)
-    return found.with_metadata(annotations={keys.REBOOT_OF: "one"})
+    base = builders.claim("w1-2", call="Reboot", **claim)
+    return base.with_metadata(annotations={keys.REBOOT_OF: "one"})
 
 
 OFF = {"phase": "completed", "reason": "PoweredOff", "finishedAt": NOW}

@@ -10,7 +10,7 @@ from autoscaler.api.janitor import GPUReset, RebootNode
 from autoscaler.api.scalars import format_time
 from tests import programs
 from tests.chart.helm import one
-from tests.janitor.harness import DEPLOY, OPERANDS, chart, said
+from tests.janitor.harness import DEPLOY, OPERANDS, chart, status_and_reason
 from tests.janitor.smi import FIRST, SECOND
 
 PLUGIN = {"nvidia-device-plugin-daemonset": "device-plugin", "nvidia-dcgm": "dcgm"}
@@ -70,7 +70,7 @@ async def test_each_node_has_the_operands_of_its_own_mode_stopped_and_restored(
         assert (await janitor_harness.run(GPUReset, node, node))[0] == "GPUResetSucceeded"
     dra, bare = await lab.get(GPUReset, "dra"), await lab.get(GPUReset, "bare")
     assert dra.state.managed_services.node_labels == (f"{DEPLOY}dcgm-dra",)
-    assert [said(bare, s) for s in ("ServicesTornDown", "ServicesRestored")] == 2 * [
+    assert [status_and_reason(bare, s) for s in ("ServicesTornDown", "ServicesRestored")] == 2 * [
         ("True", "Skipped")
     ]
     assert (
@@ -129,7 +129,10 @@ async def test_labels_are_restored_after_a_failed_a_deleted_and_a_refused_job(
     reason, message = await janitor_harness.outcome(GPUReset, "fails")
     assert (reason, "BackoffLimitExceeded" in message) == ("ResetJobFailed", True)
     failed = await lab.get(GPUReset, "fails")
-    assert (failed.state.phase, said(failed, "ServicesRestored")[0]) == ("Failed", "True")
+    assert (failed.state.phase, status_and_reason(failed, "ServicesRestored")[0]) == (
+        "Failed",
+        "True",
+    )
     assert (
         await janitor_harness.deploy_labels(),
         await janitor_harness.count(GPUReset, "Failed"),
@@ -167,7 +170,10 @@ async def test_a_manager_of_ones_own_and_its_timeouts(lab, janitor_harness, smi)
         "delete", "daemonset/agent", f"--namespace={OPERANDS}", "--cascade=background"
     )
     assert (await janitor_harness.run(GPUReset, "r"))[0] == "ServiceTeardownTimeoutExceeded"
-    assert said(await lab.get(GPUReset, "r"), "ServicesRestored")[1] == "RestoreTimeoutExceeded"
+    assert (
+        status_and_reason(await lab.get(GPUReset, "r"), "ServicesRestored")[1]
+        == "RestoreTimeoutExceeded"
+    )
     assert await janitor_harness.deploy_labels() == {"agent": "true", "dcgm": "true"}
     seen = {(n.labels.get(f"{DEPLOY}agent"), n.labels.get(f"{DEPLOY}dcgm")) for n in lab.history}
     assert (("no", "true") in seen, smi.resets) == (True, [])
@@ -196,7 +202,7 @@ async def test_the_timeout_ends_the_job_and_meanwhile_the_machine_is_not_lost(
     arguments = job["spec"]["template"]["spec"]["containers"][0]["args"]
     here = (f"--namespace={lab.namespace}", f"--kubeconfig={lab.site.plane.kubeconfig}")
     code, output = await programs.run(sys.executable, "-m", "autoscaler", *arguments, *here)
-    assert (code, "let go of GPUReset/r" in output) == (0, True), output
+    assert (code, "removed the finalizer of GPUReset/r" in output) == (0, True), output
     assert (
         (await lab.get(GPUReset, "r")).metadata.finalizers,
         await janitor_harness.deploy_labels(),

@@ -63,5 +63,5 @@ async def test_a_kill_at_each_step(lab, janitor_harness, smi, kind, reason, comm
 
 
 async def finished(lab, kind):
-    found = await lab.get(kind, "r")
-    return found.complete and not found.metadata.finalizers
+    operation = await lab.get(kind, "r")
+    return operation.complete and not operation.metadata.finalizers

@@ -83,9 +83,12 @@ async def test_the_server_runs_alone_and_checks_who_calls_for_what(lab, janitor_
         await provider().send(reboot())
     with pytest.raises(FailedError, match="UNAUTHENTICATED"):
         await provider(auth={"enabled": False}).send(reboot())
-    for text, told in (("garbled", "UNAUTHENTICATED"), (await token(lab, "other"), "PERMISSION")):
+    for text, fragment in (
+        ("garbled", "UNAUTHENTICATED"),
+        (await token(lab, "other"), "PERMISSION"),
+    ):
         (tmp_path / "token").write_text(text)
-        with pytest.raises(FailedError, match=told):
+        with pytest.raises(FailedError, match=fragment):
             await provider().send(reboot())
 
     (tmp_path / "token").write_text(await token(lab))
@@ -93,14 +96,14 @@ async def test_the_server_runs_alone_and_checks_who_calls_for_what(lab, janitor_
     for tls in (stranger, {"enabled": False}):
         with pytest.raises(NotYetError, match="UNAVAILABLE"):
             await provider(tls=tls).send(reboot())
-    for order, told in (
+    for order, fragment in (
         (reboot(CONTROL_PLANE), "NOT_FOUND"),
         (reboot(""), "INVALID_ARGUMENT"),
         (reboot("asleep"), "FAILED_PRECONDITION: .* is asleep"),
         (reboot("excluded"), "is excluded from janitor operations"),
         (reboot(deadline=datetime(2020, 1, 1, tzinfo=UTC)), "execution_deadline"),
     ):
-        with pytest.raises(FailedError, match=told):
+        with pytest.raises(FailedError, match=fragment):
             await provider().send(order)
     assert lab.commands() == {}
 

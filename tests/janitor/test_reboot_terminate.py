@@ -13,7 +13,7 @@ from autoscaler.lab import manifests
 from autoscaler.lab.kubelet import Hardware
 from autoscaler.lab.site import CONTROL_PLANE
 from tests import manual
-from tests.janitor.harness import said, with_ipmi
+from tests.janitor.harness import status_and_reason, with_ipmi
 from tests.manifests import budget, script
 
 DELETE_W1 = {"id": "pool", "nodes": [{"name": "w1"}]}
@@ -58,7 +58,9 @@ async def test_a_reboot_under_cluster_autoscaler_buys_nothing_and_removes_nothin
     await janitor_harness.ask(RebootNode, "r")
     await lab.until(over, "the reboot")
     done = await janitor_harness.ended(RebootNode, "r")
-    assert [said(done, step) for step in ("SignalSent", "NodeReady")] == 2 * [("True", "Succeeded")]
+    assert [status_and_reason(done, step) for step in ("SignalSent", "NodeReady")] == 2 * [
+        ("True", "Succeeded")
+    ]
     assert done.state.condition("SignalSent").message == before != await boot_id(lab)
     assert await lab.until(web, "the workload to return") != first
     await lab.loops(4)
@@ -189,7 +191,7 @@ async def test_refusals_say_why_and_touch_nothing(lab, janitor_harness):
             kind, node, node, annotations=annotations, force=True
         )
         assert (reason, text in message) == ("Failed", True), message
-        assert said(await lab.get(kind, node), "SignalSent") == ("False", "Failed")
+        assert status_and_reason(await lab.get(kind, node), "SignalSent") == ("False", "Failed")
     assert (lab.commands(), await janitor_harness.locks()) == ({}, {})
     assert {node.name for node in lab.history if node.spec.unschedulable} == {"asleep"}
 
@@ -235,7 +237,7 @@ async def test_the_manuals_commands_work_as_written(lab, janitor_harness):
     assert "Succeeded" in await manual.shell(manual.script("janitor", "kubectl wait"), lab)
 
     assert (await janitor_harness.run(TerminateNode, "t", "gpu-node-07"))[0] == "Succeeded"
-    (claim,) = (found for found in await lab.all(Claim) if found.terminated)
+    (claim,) = (claim for claim in await lab.all(Claim) if claim.terminated)
     await manual.shell(manual.script("janitor", "wake"), lab, {"gpu-node-07-12": claim.name})
     wake_all, _ = manual.script("install", "uninstall").splitlines()
     await manual.shell(wake_all, lab)
@@ -286,7 +288,7 @@ async def test_manual_mode_waits_for_a_person_and_sees_them_finish(lab, janitor_
     await janitor_harness.ask(TerminateNode, "t", "w2")
     for kind, name in ((RebootNode, "r"), (TerminateNode, "t")):
         waiting = await janitor_harness.says(kind, name, "ManualMode", "OutsideActorRequired")
-        assert said(waiting, "SignalSent") == ("Unknown", "Initializing")
+        assert status_and_reason(waiting, "SignalSent") == ("Unknown", "Initializing")
     await asyncio.sleep(2)  # past the timeout, which does not run yet
     w1.cut_power()
     w1.switch_on()

@@ -58,7 +58,7 @@ async def test_each_part_that_is_off_has_no_crd_no_webhook_and_no_right():
     assert "janitor.dgxc" not in json.dumps(serving)
     assert {grant[2] for grant in grants(serving, f"{keys.APP}-janitor")} == {"tokenreviews"}
     on = await render({"global": {"janitor": {"enabled": True}}})
-    assert sum(found["kind"] == "CustomResourceDefinition" for found in on) == 6
+    assert sum(manifest["kind"] == "CustomResourceDefinition" for manifest in on) == 6
     assert not {"tokenreviews", "cert-manager.io"} & set(
         json.dumps(on).replace("/", '"').split('"')
     )
@@ -116,7 +116,9 @@ def test_the_manual_names_every_reason_and_value():
 async def test_the_api_server_takes_what_the_chart_renders(lab):
     both = changed(THEIRS, ("global", "janitorProvider", "enabled"), True)
     objects = await render(both | {"networkPolicy": {"enabled": True}}, lab.namespace)
-    known = [found for found in objects if not found["apiVersion"].startswith("cert-manager")]
+    known = [
+        manifest for manifest in objects if not manifest["apiVersion"].startswith("cert-manager")
+    ]
     arguments = ("apply", "--server-side", "--force-conflicts", "--dry-run=server", "-f-")
     applied = await lab.kubectl(*arguments, stdin=yaml.dump_all(known))
     assert applied.count("serverside-applied") == len(known)

@@ -1,1 +1,1 @@
-"""The janitor's decisions."""
+"""The janitor's decisions, as pure functions."""

@@ -1,4 +1,4 @@
-"""The nodes that the janitor must leave alone."""
+"""Matches a node against janitor.config.nodes.exclusions."""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,7 +7,7 @@ from autoscaler.api.janitor_config import LabelSelector
 
 
 def _requirements(selector: LabelSelector, node: Node) -> Iterator[tuple[str, str, bool]]:
-    """Each one's key, its text as kubectl prints it, and whether the node meets it."""
+    """Yield each requirement's key, its text as kubectl prints it, and whether it is met."""
     for key, wanted in selector.match_labels.items():
         yield key, f"{key}={wanted}", node.labels.get(key) == wanted
     for term in selector.match_expressions:
@@ -22,6 +22,7 @@ def _requirements(selector: LabelSelector, node: Node) -> Iterator[tuple[str, st
 
 
 def why_excluded(node: Node, exclusions: Sequence[LabelSelector]) -> str | None:
+    """Return NVSentinel's refusal for the first selector that matches the node, or None."""
     for selector in exclusions:
         requirements = sorted(_requirements(selector, node))
         if all(met for *_, met in requirements):

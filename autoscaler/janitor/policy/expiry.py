@@ -1,4 +1,4 @@
-"""When a completed operation is deleted."""
+"""Decides when a completed operation is deleted."""
 
 from contextlib import suppress
 from datetime import datetime
@@ -13,14 +13,17 @@ _TIME: TypeAdapter[datetime] = TypeAdapter(Time)
 
 
 def expiry(operation: janitor.Operation, settings: Ttl) -> datetime | None:
-    """None keeps it, and so does every annotation that cannot be read."""
+    """Return when to delete the operation, or None to keep it.
+
+    An operation whose TTL or expiry annotation cannot be parsed is kept.
+    """
     completed = operation.state.completion_time
-    notes = operation.annotations
-    if not (completed and settings.enabled) or notes.get(janitor.PRESERVE) == "true":
+    annotations = operation.annotations
+    if not (completed and settings.enabled) or annotations.get(janitor.PRESERVE) == "true":
         return None
     with suppress(ValueError):
-        if kept := parse_duration(notes.get(janitor.TTL, settings.default_ttl)):
-            if janitor.EXPIRY in notes:
-                return _TIME.validate_python(notes[janitor.EXPIRY])
-            return completed + kept
+        if ttl := parse_duration(annotations.get(janitor.TTL, settings.default_ttl)):
+            if janitor.EXPIRY in annotations:
+                return _TIME.validate_python(annotations[janitor.EXPIRY])
+            return completed + ttl
     return None

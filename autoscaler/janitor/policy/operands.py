@@ -1,4 +1,8 @@
-"""The programs that hold a GPU open, and the node labels that take them off a node."""
+"""The operands that a GPU reset must stop, and the node labels that stop them.
+
+An operand is a service that keeps a GPU open, such as the GPU Operator's device plugin. Its
+DaemonSet runs on a node only while a label on that node enables it.
+"""
 
 from collections.abc import Collection, Iterable, Sequence
 
@@ -16,12 +20,16 @@ _DRA_MODE = {"nvidia-dcgm-dra": "dcgm-dra", "nvidia-dcgm-exporter-dra": "dcgm-ex
 
 
 def resolve(manager: ServiceManager) -> ManagerSpec:
+    """Return the configured operands, or else the GPU Operator's if a manager is named."""
     if manager.spec:
         return manager.spec
     modes = [(_DEVICE_PLUGIN_MODE, {"app.kubernetes.io/managed-by": GPU_OPERATOR}), (_DRA_MODE, {})]
     apps = [
-        {"appSelector": {"app": app, **more}, "nodeLabel": f"nvidia.com/gpu.deploy.{suffix}"}
-        for operands, more in modes
+        {
+            "appSelector": {"app": app, **extra_labels},
+            "nodeLabel": f"nvidia.com/gpu.deploy.{suffix}",
+        }
+        for operands, extra_labels in modes
         for app, suffix in operands.items()
     ]
     return ManagerSpec.model_validate(
@@ -30,7 +38,7 @@ def resolve(manager: ServiceManager) -> ManagerSpec:
 
 
 def selector(manager: ManagerSpec) -> str:
-    """The narrowest one label selector that takes in every operand's pods."""
+    """Return the narrowest single label selector that matches every operand's pods."""
     wanted = [{**manager.manager_selector, **app.app_selector} for app in manager.apps]
     shared = set.intersection(*map(set, wanted)) if wanted else ()
     return ",".join(
@@ -40,28 +48,34 @@ def selector(manager: ManagerSpec) -> str:
 
 
 def pods_of(manager: ManagerSpec, app: Operand, pods: Iterable[Pod]) -> list[Pod]:
+    """Return the pods that belong to this operand."""
     wanted = {**manager.manager_selector, **app.app_selector}
     return [pod for pod in pods if wanted.items() <= pod.labels.items()]
 
 
 def present(manager: ManagerSpec, pods: Sequence[Pod]) -> tuple[str, ...]:
-    """The labels of the operands that have one of these pods, in any phase."""
+    """Return the node labels of the operands that have one of these pods, in any phase."""
     return tuple(sorted({app.node_label for app in manager.apps if pods_of(manager, app, pods)}))
 
 
 def stopped(manager: ManagerSpec, reset: GPUReset, node: Node | None) -> tuple[str, ...]:
-    """The labels that the reset has switched off, or is about to."""
+    """Return the node labels that the reset has switched off, or is about to."""
     if record := reset.state.managed_services:
         return record.node_labels
     if node is None or reset.state.condition(Step.SERVICES_TORN_DOWN) is None:
         return ()
-    # An earlier janitor began it, and kept no record.
-    off = (app for app in manager.apps if node.labels.get(app.node_label) == app.disabled_value)
-    return tuple(sorted({app.node_label for app in off}))
+    # Another janitor began this reset and kept no record, so go by the labels that are off.
+    disabled = (
+        app for app in manager.apps if node.labels.get(app.node_label) == app.disabled_value
+    )
+    return tuple(sorted({app.node_label for app in disabled}))
 
 
 def switched(manager: ManagerSpec, node: Node, labels: Collection[str], on: bool) -> Node:
-    """A recorded label is restored even if the settings no longer name its operand."""
+    """Return the node with these operand labels switched on or off.
+
+    A recorded label is restored even if the settings no longer name its operand.
+    """
     values = dict.fromkeys(labels, "true" if on else "false")
     for app in manager.apps:
         if app.node_label in labels:
@@ -70,17 +84,20 @@ def switched(manager: ManagerSpec, node: Node, labels: Collection[str], on: bool
 
 
 def lingering(manager: ManagerSpec, labels: Collection[str], pods: Sequence[Pod]) -> list[str]:
-    """The pods that have yet to leave."""
+    """Return the names of the pods that still exist of the operands with these labels."""
     apps = (app for app in manager.apps if app.node_label in labels)
     return sorted({pod.name for app in apps for pod in pods_of(manager, app, pods)})
 
 
 def missing(manager: ManagerSpec, labels: Collection[str], pods: Sequence[Pod]) -> list[str]:
-    """The labels whose operand is not back yet."""
-    back = present(manager, [pod for pod in pods if pod.status.ready and not pod.deleting])
-    return sorted({app.node_label for app in manager.apps if app.node_label in labels} - set(back))
+    """Return those of the labels whose operand has no Ready pod yet."""
+    ready_labels = present(manager, [pod for pod in pods if pod.status.ready and not pod.deleting])
+    return sorted(
+        {app.node_label for app in manager.apps if app.node_label in labels} - set(ready_labels)
+    )
 
 
 def overlap(one: GPUReset, other: GPUReset) -> bool:
+    """Return whether two resets share a GPU. A reset that names no GPU covers them all."""
     ours, theirs = ({gpu.lower() for gpu in reset.spec.gpus} for reset in (one, other))
     return not ours or not theirs or bool(ours & theirs)

@@ -1,4 +1,4 @@
-"""The Job that resets GPUs."""
+"""Builds the Job that resets GPUs."""
 
 import hashlib
 import math
@@ -20,15 +20,20 @@ _NVIDIAS_IMAGE = "ghcr.io/nvidia/nvsentinel/gpu-reset"
 
 
 def name_for(reset: GPUReset) -> str:
-    name, room = reset.name, _LONGEST_NAME - len(_SUFFIX)
-    if len(name) > room:
+    """Return the name of the reset's Job, shortened with a hash if it would be too long."""
+    name, longest_prefix = reset.name, _LONGEST_NAME - len(_SUFFIX)
+    if len(name) > longest_prefix:
         digest = hashlib.sha256(name.encode()).hexdigest()[:8]
-        name = f"{name[: room - 9].rstrip('.-')}-{digest}"
+        name = f"{name[: longest_prefix - 9].rstrip('.-')}-{digest}"
     return name + _SUFFIX
 
 
-def _program(config: Config) -> Json:
-    """NVIDIA's own image lacks our command, and takes the same variables. It has no default tag."""
+def _image_and_command(config: Config) -> Json:
+    """Return the container's image, and its command if the image is ours.
+
+    NVIDIA's own image lacks our command but reads the same variables. It has no default tag, so it
+    is used only when a tag is configured.
+    """
     image = config.janitor.config.controllers.gpu_reset.reset_job.image
     reference = config.image.reference
     if image.repository == _NVIDIAS_IMAGE:
@@ -41,9 +46,10 @@ def _program(config: Config) -> Json:
 
 
 def manifest(reset: GPUReset, config: Config, time_left: timedelta) -> Json:
+    """Return the reset's Job, which may run for `time_left` and at most for LIMIT."""
     settings = config.janitor.config.controllers.gpu_reset.reset_job
     root = settings.driver_root
-    # Each has its name, its path on the host and its path in the container.
+    # Each mount has its name, its path on the host and its path in the container.
     mounts = [("dev", "/dev", "/dev")]
     if root != "/":
         mounts.append(("driver-root", settings.host_driver_root_path, root))
@@ -60,7 +66,7 @@ def manifest(reset: GPUReset, config: Config, time_left: timedelta) -> Json:
         variables |= {"NVIDIA_VISIBLE_DEVICES": "all", "NVIDIA_DRIVER_CAPABILITIES": "utility"}
     container = {
         "name": "gpu-reset",
-        **_program(config),
+        **_image_and_command(config),
         "imagePullPolicy": config.image.pull_policy,
         "env": [{"name": name, "value": value} for name, value in variables.items()],
         "resources": settings.resources.dump(),

@@ -1,4 +1,4 @@
-"""A slot as the janitor sees it: whether it may begin, and what has come of its order."""
+"""Decides whether a slot may be rebooted or terminated, and reads the outcome from its claims."""
 
 from autoscaler.api.claim import Action, Claim, ClaimPhase, Direction
 from autoscaler.api.reasons import Reason
@@ -8,20 +8,20 @@ from autoscaler.policy.slot_view import SlotView
 
 
 class NotYetError(Exception):
-    """Asking again may help."""
+    """The request cannot be carried out now, but may succeed if it is tried again."""
 
 
 class FailedError(Exception):
-    """Asking again will not."""
+    """The request has failed, and trying it again will not help."""
 
 
-def busy(view: SlotView) -> str | None:
-    """The scale-up or scale-down that has the machine, if one has."""
+def busy_reason(view: SlotView) -> str | None:
+    """Return why the janitor must wait for a scale-up or scale-down of the slot, or None."""
     name, status = view.slot.name, view.slot.status
     if claim := view.acting_claim:
         if claim.live and claim.phase is ClaimPhase.READY and not view.parked:
             return None
-        return f"waiting for claim {claim.name}, which is taking slot {name} up or down"
+        return f"waiting for claim {claim.name}, which is waking slot {name} or putting it to sleep"
     stopping = view.stopping_since or view.active_job(Direction.SHUTDOWN)
     if view.reporting or stopping or status is None or status.phase is not SlotPhase.OFF:
         return f"waiting until it is clear whether slot {name} is on or off"
@@ -29,34 +29,35 @@ def busy(view: SlotView) -> str | None:
 
 
 def asleep(view: SlotView) -> bool:
-    """A lost machine is not: it may be on, and hung."""
+    """Return whether the machine is asleep. A lost machine is not: it may be on, and hung."""
     lost = view.slot.status is not None and view.slot.status.health is Health.LOST
     return not (view.acting_claim or view.reporting or lost)
 
 
 def check(view: SlotView, action: Action) -> None:
-    """Raise unless the slot may be given this order now, whoever works its switch."""
+    """Raise unless the slot may be given this order now, by us or by an outside provider."""
     name = view.slot.name
     if view.slot.spec.maintenance:
         raise FailedError(f"slot {name} is in maintenance: set its spec.maintenance to false first")
-    if wait := busy(view):
+    if wait := busy_reason(view):
         raise NotYetError(wait)
     if action is Action.REBOOT and asleep(view):
         raise FailedError(
             f"the machine of slot {name} is asleep, and is not woken just to be rebooted: "
-            "it boots afresh when it is next wanted"
+            "it will boot anyway when it is next woken"
         )
 
 
 def _failure(view: SlotView, claims: list[Claim], otherwise: str) -> FailedError:
+    """Return the error of the claim that finished last, or `otherwise` if it had none."""
     ended = [(c.state.finished_at, c.seniority, c) for c in claims if c.state.finished_at]
     last = max(ended, key=lambda entry: entry[:2])[2] if ended else None
     if last is None or last.state.reason == Reason.POWERED_OFF:
         return FailedError(otherwise)
-    told = f"claim {last.name}: {last.state.reason}: {last.message}"
+    message = f"claim {last.name}: {last.state.reason}: {last.message}"
     if last.state.reason == Reason.MACHINE_GONE and not power_drivers.cutter(view.slot.spec.power):
-        told += "; to reset a hung machine, its slot needs spec.power.allowPowerCut"
-    return FailedError(told)
+        message += "; to reset a hung machine, its slot needs spec.power.allowPowerCut"
+    return FailedError(message)
 
 
 def _progress(claim: Claim) -> str:
@@ -64,30 +65,38 @@ def _progress(claim: Claim) -> str:
 
 
 def reboot_wait(view: SlotView, old_boot: str) -> str | None:
-    """What the reboot of that boot still waits for. None once it has succeeded."""
+    """Return what the reboot from bootID `old_boot` waits for, or None once it has succeeded.
+
+    This raises FailedError if the reboot has failed.
+    """
     claim, node = view.acting_claim, view.node
     if claim and claim.rebooting:
         return _progress(claim)
     if node and node.reporting and view.boot_id not in ("", old_boot):
         if claim is None:
-            return f"waiting for node {node.name} to be adopted"
+            return f"waiting for node {node.name} to get a new claim"
         if claim.live:
             done = claim.phase is ClaimPhase.READY and node.ready and not view.parked
             return None if done else _progress(claim)
-    halves = [claim for claim in view.claims if claim.rebooted_boot == old_boot]
-    if claim and claim.live and claim in halves:
+    # A reboot takes two claims: one powers the machine off, and its replacement powers it on.
+    reboot_claims = [claim for claim in view.claims if claim.rebooted_boot == old_boot]
+    if claim and claim.live and claim in reboot_claims:
         if view.parked or not view.reporting:
             return _progress(claim)
         raise FailedError("the kubelet is back with its old bootID, so the machine did not reboot")
-    raise _failure(view, halves, "no reboot of that boot is under way: its claim was deleted")
+    raise _failure(view, reboot_claims, "the reboot is no longer under way: its claim was deleted")
 
 
 def terminating(view: SlotView) -> list[Claim]:
+    """Return the slot's claims that carry an order to terminate."""
     return [c for c in view.claims if c.stop and c.stop.action is Action.TERMINATE]
 
 
 def under_way(view: SlotView, action: Action) -> str | None:
-    """The boot that such an order is being carried out on. A termination lasts."""
+    """Return the bootID on which such an order is being carried out, or None.
+
+    A termination still counts after it has succeeded, for as long as its claim exists.
+    """
     if action is Action.REBOOT:
         return next((claim.rebooted_boot for claim in view.claims if claim.rebooting), None)
     stops = (c.stop for c in terminating(view) if c.terminated or not c.final)
@@ -95,10 +104,17 @@ def under_way(view: SlotView, action: Action) -> str | None:
 
 
 def termination_wait(view: SlotView) -> str | None:
-    """What the termination still waits for. None once it has succeeded."""
-    ordered = terminating(view)
-    if (claim := view.acting_claim) and claim in ordered and (claim.terminated or not claim.final):
+    """Return what the termination waits for, or None once it has succeeded.
+
+    This raises FailedError if the termination has failed.
+    """
+    termination_claims = terminating(view)
+    if (
+        (claim := view.acting_claim)
+        and claim in termination_claims
+        and (claim.terminated or not claim.final)
+    ):
         return _progress(claim)
     if view.terminated:
-        return "waiting for the Node to go" if view.node else None
-    raise _failure(view, ordered, "no termination is under way: its claim was deleted")
+        return "waiting for the Node to be deleted" if view.node else None
+    raise _failure(view, termination_claims, "no termination is under way: its claim was deleted")
