@@ -1,4 +1,4 @@
-"""The labeler: keeps each Node's labels for its GPU software and its device counts."""
+"""The labeler's controller, which keeps each Node's labels for GPU software and device counts."""
 
 import asyncio
 import logging
@@ -32,14 +32,16 @@ log = Logger(_NAME)
 
 
 class Labeler:
+    """Reconciles each node's labels, and the copy of them in its slot's status."""
+
     def __init__(self, cluster: Cluster) -> None:
-        own, shared = cluster.config.labeler, cluster.config.global_
-        self._classes = compile_classes(own)
-        if level := own.log_level or shared.log_level:
+        settings, global_settings = cluster.config.labeler, cluster.config.global_
+        self._classes = compile_classes(settings)
+        if level := settings.log_level or global_settings.log_level:
             logging.getLogger(_NAME).setLevel(level.upper())
         self._throttle = Throttle(
-            shared.qps if own.qps is None else own.qps,
-            shared.burst if own.burst is None else own.burst,
+            global_settings.qps if settings.qps is None else settings.qps,
+            global_settings.burst if settings.burst is None else settings.burst,
         )
         self._cluster = cluster
         self._partitions = Partitions()
@@ -47,13 +49,14 @@ class Labeler:
         self._refusals: dict[str, EventMessage] = {}
         self._queue = WorkQueue(_NAME, self.reconcile, _WORKERS)
 
-        cluster.slices.listen(lambda found: self._changed(found.node_name))
+        cluster.slices.listen(lambda resource_slice: self._node_changed(resource_slice.node_name))
         cluster.slices.freshness_listeners.append(self._all_changed)
-        cluster.nodes.listen(lambda node: self._changed(node.name))
-        cluster.slots.listen(lambda slot: self._changed(slot.node_name))
+        cluster.nodes.listen(lambda node: self._node_changed(node.name))
+        cluster.slots.listen(lambda slot: self._node_changed(slot.node_name))
         cluster.pods.listen(self._pod_changed)
 
     async def run(self) -> None:
+        """Label nodes, and export their counts as metrics, for as long as this replica leads."""
         # Only the leader's surveys are up to date.
         collector = metrics.CountCollector(self._classes, self._partitions)
         REGISTRY.register(collector)
@@ -63,44 +66,49 @@ class Labeler:
         finally:
             REGISTRY.unregister(collector)
 
-    def _changed(self, name: str) -> None:
+    def _node_changed(self, name: str) -> None:
+        """Mark the node's survey as out of date, and queue the node."""
         if name:
             self._unsurveyed.add(name)
             self._queue.add(name)
 
     def _all_changed(self) -> None:
         for node in self._cluster.nodes:
-            self._changed(node.name)
+            self._node_changed(node.name)
 
     def _pod_changed(self, pod: Pod) -> None:
         if detection.matters(pod, self._cluster.config.labeler):
             self._queue.add(pod.spec.node_name)
 
-    async def _catch_up(self) -> None:
-        """Survey all that has changed, so that no node is labelled before its peers are heard."""
+    async def _survey_changed_nodes(self) -> None:
+        """Survey every node that has changed, and queue those whose expected count has risen.
+
+        This comes before any write, so that no node is labelled from an old count of its peers.
+        """
         cluster = self._cluster
         while self._unsurveyed:
             name = self._unsurveyed.pop()
             slot = cluster.slot_for(name)
             slices = None if cluster.slices.problem else cluster.slices_by_node[name]
             view = cluster.view(slot) if slot else None
-            found = survey(self._classes, cluster.nodes.get(name), view, slices)
-            self._report(name, found)
-            for peer in self._partitions.update(name, found):
+            node_survey = survey(self._classes, cluster.nodes.get(name), view, slices)
+            self._report_outcomes(name, node_survey)
+            for peer in self._partitions.update(name, node_survey):
                 self._queue.add(peer)
             await take_turn()
 
     async def reconcile(self, name: str) -> timedelta | None:
+        """Label one node, count the outcome, and return how soon to reconcile it again."""
         try:
-            again = await self._label(name)
+            requeue_after = await self._label(name)
         except Exception:
             metrics.PASSES.labels("failed").inc()
             raise
         metrics.PASSES.labels("success").inc()
-        return again
+        return requeue_after
 
     async def _label(self, name: str) -> timedelta | None:
-        """At most one write. It changes a cache, and so brings on the next pass."""
+        """Make at most one write. That changes a cache, which triggers the next reconcile."""
         if self._cluster.cannot_act:
             return WHILE_STALE
         if (node := self._cluster.nodes.get(name)) and detection.opted_out(node):
@@ -109,7 +117,7 @@ class Labeler:
             self._refusals.pop(name, None)
             return None
         await asyncio.sleep(self._throttle.reserve(time.monotonic()))
-        # The wait may have been long.
+        # The throttle's wait may have been long, so decide again.
         write = await self._next_write(name)
         if self._cluster.cannot_act:
             return WHILE_STALE
@@ -118,7 +126,11 @@ class Labeler:
         return None
 
     async def _next_write(self, name: str) -> Callable[[], Awaitable[object]] | None:
-        await self._catch_up()
+        """Return a function that makes the next write, or None if nothing is out of date.
+
+        The Node's labels come first, and then the record in its slot's status.
+        """
+        await self._survey_changed_nodes()
         cluster = self._cluster
         if (node := cluster.nodes.get(name)) is None:
             return None
@@ -126,7 +138,8 @@ class Labeler:
         wanted = plan.labelled(node, pods, cluster.config, self._classes, self._partitions)
         if wanted != node:
             return partial(self._write, node, wanted)
-        # Only now, or a new Node's record would replace the labels that it is still owed.
+        # The record is written last. Otherwise a new Node's missing labels would overwrite the
+        # recorded ones before those were restored to it.
         record = plan.record(node, self._partitions.surveys[name], self._classes)
         if (slot := cluster.slot_for(name)) and slot.status and slot.status.labeler != record:
             recorded = slot.but(status=slot.status.but(labeler=record))
@@ -134,37 +147,41 @@ class Labeler:
         return None
 
     async def _write(self, node: Node, wanted: Node) -> None:
+        """Update the Node. If the API server refuses, publish one Event for each new error."""
         try:
             await self._cluster.update(node, wanted)
         except ApiError as error:
             if not isinstance(error, ConflictError | NotFoundError):
                 metrics.UPDATE_FAILURES.inc()
-                notice = events.labels_unwritten(node.name, error)
-                if error.status and self._refusals.get(node.name) != notice:
-                    self._refusals[node.name] = notice
-                    self._announce(notice, node)
+                event = events.labels_unwritten(node.name, error)
+                if error.status and self._refusals.get(node.name) != event:
+                    self._refusals[node.name] = event
+                    self._emit_event(event, node)
             raise
         log.info("labelled", node=node.name, labels=merge_patch(node.labels, wanted.labels))
 
-    def _announce(self, notice: EventMessage, node: Node) -> None:
+    def _emit_event(self, event: EventMessage, node: Node) -> None:
+        """Publish an Event on the Node, and on its slot if it has one."""
         self._cluster.events.publish(
-            notice, node, *filter(None, [self._cluster.slot_for(node.name)])
+            event, node, *filter(None, [self._cluster.slot_for(node.name)])
         )
 
-    def _report(self, name: str, found: Survey) -> None:
-        """Tell of each outcome once, when it changes."""
+    def _report_outcomes(self, name: str, node_survey: Survey) -> None:
+        """Count the skipped classes, and log or publish each outcome that has changed."""
         before = self._partitions.surveys.get(name)
-        for class_name, count in found.counts.items():
-            outcome, who = count.outcome, {"node": name, "class": class_name}
+        for class_name, count in node_survey.counts.items():
+            outcome, log_fields = count.outcome, {"node": name, "class": class_name}
             if isinstance(outcome, Skip):
                 metrics.SKIPS.labels(class_name, outcome.reason).inc()
-            if found.node is None or (before and before.counts[class_name].outcome == outcome):
+            if node_survey.node is None or (
+                before and before.counts[class_name].outcome == outcome
+            ):
                 continue
             if isinstance(outcome, Reading):
-                log.debug("counted", **who, **outcome.placement.dump(), count=outcome.count)
+                log.debug("counted", **log_fields, **outcome.placement.dump(), count=outcome.count)
                 if outcome.ungrouped:
-                    self._announce(events.ungrouped(name, class_name, outcome), found.node)
+                    self._emit_event(events.ungrouped(name, class_name, outcome), node_survey.node)
             elif outcome and outcome.alarming:
-                self._announce(events.uncounted(name, class_name, outcome), found.node)
+                self._emit_event(events.uncounted(name, class_name, outcome), node_survey.node)
             elif outcome:
-                log.debug("no count, so the labels stay", **who, cause=outcome.cause)
+                log.debug("no count, so the labels stay", **log_fields, cause=outcome.cause)

@@ -7,6 +7,7 @@ from autoscaler.runtime.events import EventMessage
 
 
 def uncounted(node: str, class_name: str, skip: Skip) -> EventMessage:
+    """Return the warning that a class's currentExpression gave no count for the node."""
     message = (
         f"node {node}: the currentExpression of class {class_name} gives no count, "
         f"so its labels stay as they are: {skip.cause}"
@@ -15,6 +16,7 @@ def uncounted(node: str, class_name: str, skip: Skip) -> EventMessage:
 
 
 def ungrouped(node: str, class_name: str, reading: Reading) -> EventMessage:
+    """Return the warning that a source's groupingExpression gave no group for the node."""
     message = (
         f"node {node}: the groupingExpression of class {class_name}, source "
         f"{reading.placement.source}, gives no group, so the node learns its expected count "
@@ -24,5 +26,6 @@ def ungrouped(node: str, class_name: str, reading: Reading) -> EventMessage:
 
 
 def labels_unwritten(node: str, error: ApiError) -> EventMessage:
+    """Return the warning that the API server refused the node's labels."""
     message = f"node {node}: the labeler cannot write its labels, and keeps trying: {error}"
     return EventMessage(EventReason.LABELER_WRITE_REFUSED, message, warning=True)

@@ -20,12 +20,12 @@ SKIPS = Counter(
 )
 
 
-def _gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:
-    return GaugeMetricFamily(f"labeler_device_count_{name}", meaning, labels=labels)
+def _gauge(name: str, description: str, *labels: str) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"labeler_device_count_{name}", description, labels=labels)
 
 
 class CountCollector(Collector):
-    """Read at each scrape, so that a series goes with its node, source or partition."""
+    """Reads the counts at each scrape, so a series ends with its node, source or partition."""
 
     def __init__(self, classes: Sequence[DeviceClass], partitions: Partitions) -> None:
         self._classes = classes
@@ -35,13 +35,13 @@ class CountCollector(Collector):
         current = _gauge("current", "The devices last counted on a node.", "node", "class")
         source = _gauge("source", "1 for the source that counted them.", "node", "class", "source")
         expected = _gauge("expected", "What a partition has learned.", "class", "partition")
-        for name, found in self._partitions.surveys.items():
+        for name, node_survey in self._partitions.surveys.items():
             for device_class in self._classes:
-                who = [name, device_class.name]
-                if (count := labelled_count(found.labels, device_class.keys[0])) is not None:
-                    current.add_metric(who, count)
-                if used := found.counts[device_class.name].source:
-                    source.add_metric([*who, used], 1)
+                label_values = [name, device_class.name]
+                if (count := labelled_count(node_survey.labels, device_class.keys[0])) is not None:
+                    current.add_metric(label_values, count)
+                if source_name := node_survey.counts[device_class.name].source:
+                    source.add_metric([*label_values, source_name], 1)
         for partition, learned in self._partitions.all_learned().items():
             expected.add_metric(partition, learned)
         yield from (current, source, expected)

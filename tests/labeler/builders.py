@@ -36,8 +36,8 @@ def ours(node):
 
 
 def counts(node, name="gpu"):
-    found = [node.labels.get(f"{PREFIX}{name}.count.{part}") for part in ("current", "expected")]
-    return tuple(None if text is None else int(text) for text in found)
+    texts = [node.labels.get(f"{PREFIX}{name}.count.{part}") for part in ("current", "expected")]
+    return tuple(None if text is None else int(text) for text in texts)
 
 
 def node(name="w1", uid="first", **fields):
@@ -99,23 +99,23 @@ class Fleet:
         self.partitions = Partitions()
         self.settle()
 
-    def put(self, found, pods=(), slices=(), slot=None):
+    def put(self, new_node, pods=(), slices=(), slot=None):
         """Returns the Node once it is labelled. `slot` is the spec of a slot to give it."""
-        name = found.name
-        self.nodes[name], self.pods[name], self.slices[name] = found, pods, slices
+        name = new_node.name
+        self.nodes[name], self.pods[name], self.slices[name] = new_node, pods, slices
         if slot is not None:
             self.slots[name] = builders.slot(name, status={}, **slot)
         self.settle()
         return self.nodes[name]
 
-    def change(self, found, **around):
+    def change(self, new_node, **around):
         """Like `put`, but the Node keeps its present labels and annotations too."""
-        old = self.nodes[found.name]
+        old = self.nodes[new_node.name]
         kept = {
-            "labels": old.labels | found.labels,
-            "annotations": old.annotations | found.annotations,
+            "labels": old.labels | new_node.labels,
+            "annotations": old.annotations | new_node.annotations,
         }
-        return self.put(found.with_metadata(**kept), **around)
+        return self.put(new_node.with_metadata(**kept), **around)
 
     def outcome(self, name="w1", class_name="gpu"):
         return self.partitions.surveys[name].counts[class_name].outcome
@@ -132,8 +132,8 @@ class Fleet:
         for name in {*self.nodes, *self.slots, *self.partitions.surveys}:
             slot = self.slots.get(name)
             view = slot and builders.view(slot, taken=taken_by_modules(self.config))
-            found = survey(self.classes, self.nodes.get(name), view, self.slices.get(name))
-            self.partitions.update(name, found)
+            node_survey = survey(self.classes, self.nodes.get(name), view, self.slices.get(name))
+            self.partitions.update(name, node_survey)
         for name, old in self.nodes.items():
             new = plan.labelled(old, self.pods[name], self.config, self.classes, self.partitions)
             self.nodes[name] = new

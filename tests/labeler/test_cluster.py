@@ -64,11 +64,11 @@ async def withdraw(lab, node):
 
 
 async def shows(lab, node, expected):
-    await lab.sees(Node, node, lambda found: ours(found) == expected, repr(expected))
+    await lab.sees(Node, node, lambda current: ours(current) == expected, repr(expected))
 
 
 async def counted(lab, node, expected, name="gpu"):
-    await lab.sees(Node, node, lambda found: counts(found, name) == expected, repr(expected))
+    await lab.sees(Node, node, lambda current: counts(current, name) == expected, repr(expected))
 
 
 async def series(lab, name, *labels):

@@ -20,9 +20,9 @@ NOTHING = (None, None)
 DEVICES = "resourceSlices.map(s, has(s.spec.devices) ? s.spec.devices : []).flatten()"
 
 
-def counted(expression, found=None, slices=()):
+def counted(expression, given_node=None, slices=()):
     fleet = Fleet([count_class(currentExpression=expression)])
-    return counts(fleet.put(found or node(), slices=slices))[0]
+    return counts(fleet.put(given_node or node(), slices=slices))[0]
 
 
 def source(name, expression, **fields):
@@ -57,12 +57,12 @@ def source(name, expression, **fields):
     ],
 )
 def test_only_an_integer_of_0_or_more_is_written(expression, count):
-    found = node(
+    given_node = node(
         labels={"cards": "3", "huge": "9" * 19},
         allocatable={"example.com/nics": "8", "example.com/many": "1k"},
     )
     slices = [resource_slice([card(), card(), {}], of=2), resource_slice([], name="b", of=2)]
-    assert counted(expression, found, slices) == count
+    assert counted(expression, given_node, slices) == count
 
 
 @pytest.mark.parametrize(
@@ -78,9 +78,11 @@ def test_only_an_integer_of_0_or_more_is_written(expression, count):
     ],
 )
 def test_an_expression_sees_only_a_projection_of_the_node(test, seen):
-    found = node(annotations={labeler.DCGM_BOOTSTRAPPED: "true", "other": "1"}, unschedulable=True)
-    found = found.but(status=found.status.but(capacity={"cpu": "6"}))
-    assert counted(f"{test} ? 1 : 0", found.with_metadata(resource_version="7")) == seen
+    given_node = node(
+        annotations={labeler.DCGM_BOOTSTRAPPED: "true", "other": "1"}, unschedulable=True
+    )
+    given_node = given_node.but(status=given_node.status.but(capacity={"cpu": "6"}))
+    assert counted(f"{test} ? 1 : 0", given_node.with_metadata(resource_version="7")) == seen
 
 
 def test_a_class_without_sources_counts_no_zero_from_no_slices():

@@ -58,8 +58,8 @@ def test_with_no_dcgm_pods_a_valid_version_is_kept_and_none_is_made(shared, give
 
 def test_with_no_dcgm_pods_the_labeler_never_fights_a_slot_for_the_version():
     declared = {labeler.DCGM_VERSION: "4.x", labeler.MANAGED: "false"}
-    found = Fleet(shared=KEEPING[0]).put(node(labels=declared), slot={"nodeLabels": declared})
-    assert found.labels == declared
+    labelled = Fleet(shared=KEEPING[0]).put(node(labels=declared), slot={"nodeLabels": declared})
+    assert labelled.labels == declared
 
 
 @pytest.mark.parametrize(
@@ -120,8 +120,8 @@ def test_an_opt_out_strips_what_was_detected_and_freezes_the_counts(settings, an
     assert ALL.items() <= ours(fleet.put(gpu_node("w1", 2, labels=labels), OPERANDS)).items()
 
     out = gpu_node("w1", 1, labels={labeler.MANAGED: "false"}, annotations=annotations)
-    found = fleet.change(out, pods=OPERANDS)
-    assert (ALL.keys() & ours(found).keys(), counts(found)) == (set(), (2, 2))
+    labelled = fleet.change(out, pods=OPERANDS)
+    assert (ALL.keys() & ours(labelled).keys(), counts(labelled)) == (set(), (2, 2))
 
 
 @pytest.mark.parametrize(
@@ -150,5 +150,5 @@ def test_an_unready_node_that_is_no_slot_loses_its_labels():
 def test_what_appears_on_a_resting_machine_is_taken_up():
     fleet = Fleet()
     fleet.put(node(), [pod(DCGM, DCGM_3)], slot={})
-    found = fleet.change(node(labels=KATA, annotations={keys.PARKED: "true"}), pods=OPERANDS)
-    assert ours(found) == ALL
+    labelled = fleet.change(node(labels=KATA, annotations={keys.PARKED: "true"}), pods=OPERANDS)
+    assert ours(labelled) == ALL

@@ -26,7 +26,7 @@ def cards(count, product="A100"):
 
 
 def every(fleet):
-    return {name: counts(found) for name, found in fleet.nodes.items()}
+    return {name: counts(labelled) for name, labelled in fleet.nodes.items()}
 
 
 def overriding(*overrides):
@@ -58,8 +58,8 @@ def test_a_machine_that_has_left_teaches_no_more():
 
 @pytest.mark.parametrize("text", ["many", "-3", "", "9" * 30])
 def test_a_label_that_is_no_count_teaches_nothing(text):
-    found = gpu_node("a", 2, labels={f"{PREFIX}gpu.count.expected": text})
-    assert counts(Fleet().put(found)) == (2, 2)
+    labelled = gpu_node("a", 2, labels={f"{PREFIX}gpu.count.expected": text})
+    assert counts(Fleet().put(labelled)) == (2, 2)
 
 
 def test_nodes_learn_only_within_one_source_and_one_set_of_models():

@@ -98,8 +98,8 @@ def test_a_bad_class_stops_the_operator_before_it_looks_for_a_cluster(file):
 
 
 def test_a_config_is_read_as_helm_reads_it_and_a_lost_block_is_warned_of(file, caplog):
-    found = load(file("\ufeff---\nlabeler: {burst: 1}\nlabeler: {qps: 1e2}\n")).labeler
-    assert (found.burst, found.qps) == (None, 100)
+    settings = load(file("\ufeff---\nlabeler: {burst: 1}\nlabeler: {qps: 1e2}\n")).labeler
+    assert (settings.burst, settings.qps) == (None, 100)
     (warning,) = caplog.records
     assert "line 3: the key is repeated" in warning.fields["note"]
 
@@ -122,10 +122,10 @@ def test_only_what_is_on_is_imported(file, content, loaded):
         "import sys, pathlib, autoscaler.manager as operator;"
         "operator.load(pathlib.Path(sys.argv[1])); print(*sys.modules)"
     )
-    found = subprocess.check_output([sys.executable, "-c", program, file(content)], text=True)
+    modules = subprocess.check_output([sys.executable, "-c", program, file(content)], text=True)
     heavy = ["autoscaler.labeler.controller", "autoscaler.labeler.policy", "cel_expr_python"]
     assert_modules_exist(*heavy)
-    assert [name for name in heavy if name in found.split()] == loaded
+    assert [name for name in heavy if name in modules.split()] == loaded
 
 
 @pytest.mark.parametrize(

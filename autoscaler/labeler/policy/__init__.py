@@ -1,1 +1,1 @@
-"""What the labeler decides. docs/labeler.md has the rules."""
+"""The labeler's decisions, as pure functions. docs/labeler.md has the rules."""

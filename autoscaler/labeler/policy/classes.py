@@ -1,4 +1,4 @@
-"""Classes of devices: checked and compiled at start-up, and then read from each node."""
+"""Device classes, which are checked and compiled at start-up and then counted on each node."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,29 +20,35 @@ class ClassError(Exception):
 
 
 class SkipReason(StrEnum):
+    """Why a class gave no count, as the metrics label it."""
+
     EVALUATION_ERROR = "evaluation_error"
     MISSING_SOURCE = "missing_source"
 
 
 @dataclass(frozen=True)
 class Skip:
+    """The outcome when a class gives no count for a node, whose labels then stay as they are."""
+
     reason: SkipReason
     cause: str
     alarming: bool = False
-    """False where this is how a node without such devices looks."""
+    """Whether this deserves a warning. It is False if the node may just have no such devices."""
 
 
 @dataclass(frozen=True)
 class Reading:
+    """The outcome when a class gives a count: the count, and the node's partition."""
+
     count: int
     placement: Placement
     ungrouped: str = ""
-    """Why the node is alone in its partition, if it is."""
+    """Why the groupingExpression failed, which leaves the node alone in its partition."""
 
 
 @dataclass(frozen=True)
 class _Source:
-    """A class without sources has one of these, with no name."""
+    """One compiled way to count a class's devices. A class without sources has a nameless one."""
 
     name: str
     driver: str
@@ -51,17 +57,20 @@ class _Source:
     grouping: cel.Program | None
     reads_slices: bool
 
-    def place(self, node: Node, *more: str) -> Placement:
+    def place(self, node: Node, *extra_parts: str) -> Placement:
+        """Return the node's partition, from its grouping labels and these extra key parts."""
         parts = [f"source={self.name}"] if self.name else []
         parts += [f"{key}={node.labels.get(key, '')}" for key in self.grouping_labels]
-        return Placement(source=self.name, partition="|".join([*parts, *more]) or "default")
+        return Placement(source=self.name, partition="|".join([*parts, *extra_parts]) or "default")
 
     def skip(self, reason: SkipReason, cause: str, alarming: bool = False) -> Skip:
+        """Return a Skip whose cause names this source."""
         return Skip(reason, f"source {self.name}: {cause}" if self.name else cause, alarming)
 
     def read(self, node: Node, pools: list[list[ResourceSlice]]) -> Reading | Skip:
-        if self.driver and (short := [pool for pool in pools if not is_complete(pool)]):
-            cause = f"the pool {short[0][0].pool.name} is incomplete"
+        """Evaluate this source's expressions on the node and these pools of ResourceSlices."""
+        if self.driver and (incomplete := [pool for pool in pools if not is_complete(pool)]):
+            cause = f"the pool {incomplete[0][0].pool.name} is incomplete"
             return self.skip(SkipReason.MISSING_SOURCE, cause)
         variables = inputs.variables(node, pools if self.reads_slices else ())
         try:
@@ -81,6 +90,7 @@ class _Source:
             return Reading(count, self.place(node, f"alone={node.name}"), ungrouped=str(error))
 
     def _group(self, variables: Json) -> list[str]:
+        """Return the key part that the groupingExpression gives, if there is such an expression."""
         if self.grouping is None:
             return []
         values = self.grouping(variables)
@@ -93,6 +103,8 @@ class _Source:
 
 @dataclass(frozen=True)
 class DeviceClass:
+    """A configured class of devices, with its sources compiled in the order they are tried."""
+
     settings: CountClass
     sources: tuple[_Source, ...]
 
@@ -106,35 +118,41 @@ class DeviceClass:
         return self.settings.labels.current, self.settings.labels.expected
 
     def read(self, node: Node, slices: Sequence[ResourceSlice] | None) -> Reading | Skip:
-        """`slices` is None while they cannot be read, which is not the same as having none."""
-        pools, passed = newest_pools(slices or ()), []
+        """Count the node's devices with the first source that applies to it.
+
+        `slices` is None while they cannot be read, which is not the same as having none.
+        """
+        pools, skips = newest_pools(slices or ()), []
         for source in self.sources:
             if slices is None and (source.driver or source.reads_slices):
                 return source.skip(SkipReason.MISSING_SOURCE, "ResourceSlices cannot be read")
-            own = [pool for pool in pools if source.driver in ("", pool[0].driver)]
-            if source.driver and not own:
-                passed.append(source.skip(SkipReason.MISSING_SOURCE, "its driver has no slices"))
+            source_pools = [pool for pool in pools if source.driver in ("", pool[0].driver)]
+            if source.driver and not source_pools:
+                skips.append(source.skip(SkipReason.MISSING_SOURCE, "its driver has no slices"))
                 continue
-            found = source.read(node, own)
-            # A driver that is there has the last word, or a stale label could speak for it.
-            if isinstance(found, Reading) or source.driver or not source.name:
-                return found
-            passed.append(found)
-        cause = "; ".join(skip.cause for skip in passed)
-        return Skip(SkipReason.MISSING_SOURCE, cause, any(skip.alarming for skip in passed))
+            outcome = source.read(node, source_pools)
+            # If the source's driver has slices, no later source is tried, since that might count
+            # from a stale label.
+            if isinstance(outcome, Reading) or source.driver or not source.name:
+                return outcome
+            skips.append(outcome)
+        cause = "; ".join(skip.cause for skip in skips)
+        return Skip(SkipReason.MISSING_SOURCE, cause, any(skip.alarming for skip in skips))
 
     def place_by_labels(self, node: Node) -> Placement | None:
-        """The partition of a node that gave no reading, if labels alone can tell it."""
-        plain = (s for s in self.sources if not (s.driver or s.grouping))
-        return next((source.place(node) for source in plain), None)
+        """Return the partition of a node that gave no reading, if its labels alone decide it."""
+        label_only = (source for source in self.sources if not (source.driver or source.grouping))
+        return next((source.place(node) for source in label_only), None)
 
     def override(self, node: Node) -> int | None:
+        """Return the expected count of the first override that matches the node, or None."""
         overrides = self.settings.expected_count_overrides
-        matching = (o for o in overrides if o.match_labels.items() <= node.labels.items())
+        matching = (rule for rule in overrides if rule.match_labels.items() <= node.labels.items())
         return next((override.count for override in matching), None)
 
 
 def _compile(environment: cel.Environment, source: Source | CountClass) -> _Source:
+    """Compile the expressions of a source, or of a class that has no sources."""
     name, driver, grouping = "", "", ""
     if isinstance(source, Source):
         name, driver = source.name, source.resource_slice_driver
@@ -156,41 +174,47 @@ def _compile(environment: cel.Environment, source: Source | CountClass) -> _Sour
     )
 
 
-def _check(found: CountClass, earlier: Sequence[DeviceClass]) -> None:
-    if any(other.name == found.name for other in earlier):
+def _check(class_settings: CountClass, earlier: Sequence[DeviceClass]) -> None:
+    """Raise ClassError if the class is incomplete, or its name or a label key is taken."""
+    if any(other.name == class_settings.name for other in earlier):
         raise ClassError("an earlier class has this name: rename one")
-    if found.sources and (found.current_expression.strip() or found.grouping_labels):
+    if class_settings.sources and (
+        class_settings.current_expression.strip() or class_settings.grouping_labels
+    ):
         raise ClassError(
             "with sources, a class has no currentExpression or groupingLabels of its own: "
             "move them into a source"
         )
-    if not (found.sources or found.current_expression.strip()):
+    if not (class_settings.sources or class_settings.current_expression.strip()):
         raise ClassError("nothing counts its devices: give it a currentExpression, or sources")
-    names = [source.name for source in found.sources]
-    if twice := [name for name in names if names.count(name) > 1]:
-        raise ClassError(f"two sources are named {twice[0]!r}: rename one")
+    names = [source.name for source in class_settings.sources]
+    if duplicates := [name for name in names if names.count(name) > 1]:
+        raise ClassError(f"two sources are named {duplicates[0]!r}: rename one")
 
-    users = dict.fromkeys((*labeler.DETECTED, labeler.MANAGED), "the labeler's detection")
-    users |= {key: f"the class {other.name!r}" for other in earlier for key in other.keys}
-    for field, key in found.labels:
+    owners = dict.fromkeys((*labeler.DETECTED, labeler.MANAGED), "the labeler's detection")
+    owners |= {key: f"the class {other.name!r}" for other in earlier for key in other.keys}
+    for field, key in class_settings.labels:
         if not key:
             raise ClassError(f"labels.{field} is missing: name the label for this count")
-        if user := users.get(key) or owner_of(Field.LABELS, key):
-            raise ClassError(f"labels.{field}: choose another key, as {key} belongs to {user}")
-        users[key] = f"labels.{field}"
+        if owner := owners.get(key) or owner_of(Field.LABELS, key):
+            raise ClassError(f"labels.{field}: choose another key, as {key} belongs to {owner}")
+        owners[key] = f"labels.{field}"
 
 
 def compile_classes(settings: LabelerSettings) -> list[DeviceClass]:
+    """Check and compile the configured classes. A ClassError names the class at fault."""
     if not settings.classes:
         return []
     environment = cel.Environment(inputs.VARIABLES, [cel.SUM])
     classes: list[DeviceClass] = []
-    for found in settings.classes:
+    for class_settings in settings.classes:
         try:
-            _check(found, classes)
-            sources: Sequence[Source | CountClass] = found.sources or [found]
-            classes.append(DeviceClass(found, tuple(_compile(environment, s) for s in sources)))
+            _check(class_settings, classes)
+            sources: Sequence[Source | CountClass] = class_settings.sources or [class_settings]
+            classes.append(
+                DeviceClass(class_settings, tuple(_compile(environment, s) for s in sources))
+            )
         except ClassError as error:
-            where = f"labeler.expectedDeviceCounts.classes: class {found.name!r}"
+            where = f"labeler.expectedDeviceCounts.classes: class {class_settings.name!r}"
             raise ClassError(f"{where}: {error}") from error
     return classes

@@ -1,4 +1,4 @@
-"""What an expression sees of a node and of its ResourceSlices."""
+"""Builds the variables that a CEL expression sees: a node and its ResourceSlices."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -12,15 +12,19 @@ VARIABLES = {"node": "map<string,dyn>", "resourceSlices": "list<dyn>"}
 
 
 def integer(text: str) -> int | None:
-    """The number that a label or a quantity spells in plain digits, if CEL can hold it."""
+    """Return the number that a label or a quantity spells in plain digits, if CEL can hold it."""
     return int(text) if re.fullmatch(r"-?[0-9]{1,19}", text) and abs(int(text)) < 2**63 else None
 
 
 def _with_integers(values: Mapping[str, str]) -> Json:
-    return {k: v if (number := integer(v)) is None else number for k, v in values.items()}
+    """Return the mapping with each value that is a plain number converted to an int."""
+    return {
+        key: text if (number := integer(text)) is None else number for key, text in values.items()
+    }
 
 
 def variables(node: Node, pools: Iterable[list[ResourceSlice]]) -> Json:
+    """Return the values of VARIABLES for this node and these pools of ResourceSlices."""
     metadata = {
         "name": node.name,
         "uid": node.metadata.uid or "",
@@ -35,8 +39,8 @@ def variables(node: Node, pools: Iterable[list[ResourceSlice]]) -> Json:
     return {
         "node": {"metadata": metadata, "spec": {}, "status": status},
         "resourceSlices": [
-            {"metadata": found.metadata.dump(), "spec": found.spec}
+            {"metadata": resource_slice.metadata.dump(), "spec": resource_slice.spec}
             for pool in pools
-            for found in pool
+            for resource_slice in pool
         ],
     }

@@ -1,4 +1,4 @@
-"""A Node as the labeler wants it, and the record of that which its slot keeps."""
+"""Plans the labels of a Node, and the record of them that its slot keeps."""
 
 from collections.abc import Sequence
 
@@ -13,35 +13,52 @@ from autoscaler.labeler.policy.survey import Survey, own_keys
 from autoscaler.policy.node_editor import read_record
 
 
-def _keys(seen: Node, classes: Sequence[DeviceClass]) -> list[str]:
-    """Where there are no DCGM pods a slot may declare the version, and then it is not ours."""
-    declared = read_record(seen, keys.APPLIED_LABELS) & {labeler.DCGM_VERSION}
+def _owned_keys(surveyed_node: Node, classes: Sequence[DeviceClass]) -> list[str]:
+    """Return the label keys that the labeler may write or remove on this node.
+
+    Where DCGM runs in no pod, a slot may declare the DCGM version, and then that label is the
+    slot's.
+    """
+    declared = read_record(surveyed_node, keys.APPLIED_LABELS) & {labeler.DCGM_VERSION}
     return [key for key in own_keys(classes) if key not in declared]
 
 
-def _counts(
-    seen: Node, found: Survey, classes: Sequence[DeviceClass], partitions: Partitions
+def _count_labels(
+    surveyed_node: Node, node_survey: Survey, classes: Sequence[DeviceClass], partitions: Partitions
 ) -> dict[str, str]:
-    labels = {key: seen.labels[key] for c in classes for key in c.keys if key in seen.labels}
+    """Return each class's current and expected count labels. One with no reading keeps its own."""
+    labels = {
+        key: surveyed_node.labels[key]
+        for c in classes
+        for key in c.keys
+        if key in surveyed_node.labels
+    }
     for device_class in classes:
         current, expected = device_class.keys
-        if isinstance(reading := found.counts[device_class.name].outcome, Reading):
+        if isinstance(reading := node_survey.counts[device_class.name].outcome, Reading):
             learned = partitions.learned((device_class.name, reading.placement.partition))
             labels |= {current: str(reading.count), expected: str(learned)}
-        # With no reading too, or one sleeper would teach the old count to its partition again.
-        override = device_class.override(seen)
-        if override is not None and expected in labels and not detection.opted_out(seen):
+        # An override applies even with no reading. Otherwise one sleeping machine would keep the
+        # old expected count, and its partition would learn that again.
+        override = device_class.override(surveyed_node)
+        if override is not None and expected in labels and not detection.opted_out(surveyed_node):
             labels[expected] = str(override)
     return labels
 
 
-def _detected(seen: Node, pods: Sequence[Pod], config: Config, resting: bool) -> dict[str, str]:
-    found = detection.detect(seen, pods, config)
+def _detected_labels(
+    surveyed_node: Node, pods: Sequence[Pod], config: Config, resting: bool
+) -> dict[str, str]:
+    """Return the detected labels. A resting node keeps the ones that it already has."""
+    detected = detection.detect(surveyed_node, pods, config)
     if not resting:
-        return found
-    # A drain takes the signs away, so at rest only what is present is news.
-    kept = {key: seen.labels[key] for key in labeler.DETECTED if key in seen.labels}
-    return found | kept | {key: value for key, value in found.items() if value != "false"}
+        return detected
+    # A drain removes the pods that detection looks for, so a resting node can gain a label but
+    # never lose one.
+    kept = {
+        key: surveyed_node.labels[key] for key in labeler.DETECTED if key in surveyed_node.labels
+    }
+    return detected | kept | {key: value for key, value in detected.items() if value != "false"}
 
 
 def labelled(
@@ -51,17 +68,19 @@ def labelled(
     classes: Sequence[DeviceClass],
     partitions: Partitions,
 ) -> Node:
-    """`partitions` must hold the present survey of this Node."""
-    found = partitions.surveys[node.name]
-    seen = found.node or node
-    wanted = _counts(seen, found, classes, partitions)
-    managed = not detection.opted_out(seen)
+    """Return the Node as the labeler wants it. `partitions` must hold its present survey."""
+    node_survey = partitions.surveys[node.name]
+    surveyed_node = node_survey.node or node
+    wanted = _count_labels(surveyed_node, node_survey, classes, partitions)
+    managed = not detection.opted_out(surveyed_node)
     if managed:
-        wanted |= _detected(seen, pods, config, found.resting)
+        wanted |= _detected_labels(surveyed_node, pods, config, node_survey.resting)
 
-    ours = _keys(seen, classes)
-    labels = {key: value for key, value in node.labels.items() if key not in ours}
-    node = node.with_metadata(labels=labels | {key: wanted[key] for key in ours if key in wanted})
+    owned_keys = _owned_keys(surveyed_node, classes)
+    labels = {key: value for key, value in node.labels.items() if key not in owned_keys}
+    node = node.with_metadata(
+        labels=labels | {key: wanted[key] for key in owned_keys if key in wanted}
+    )
     if managed and detection.has_dcgm_version(node):
         return node.with_metadata(
             annotations={**node.annotations, labeler.DCGM_BOOTSTRAPPED: "true"}
@@ -69,10 +88,11 @@ def labelled(
     return node
 
 
-def record(node: Node, found: Survey, classes: Sequence[DeviceClass]) -> LabelerRecord:
-    ours = _keys(found.node or node, classes)
+def record(node: Node, node_survey: Survey, classes: Sequence[DeviceClass]) -> LabelerRecord:
+    """Return the labels and partitions for the slot's status, where they outlive the Node."""
+    owned_keys = _owned_keys(node_survey.node or node, classes)
     return LabelerRecord(
         node_uid=node.metadata.uid or "",
-        labels={key: node.labels[key] for key in ours if key in node.labels},
-        classes={name: c.placement for name, c in found.counts.items() if c.placement},
+        labels={key: node.labels[key] for key in owned_keys if key in node.labels},
+        classes={name: c.placement for name, c in node_survey.counts.items() if c.placement},
     )

@@ -1,4 +1,4 @@
-"""One machine as the labeler finds it: what it shows, and what it teaches its partitions."""
+"""Surveys one machine: counts its devices of each class, and finds its partitions."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,16 +15,17 @@ from autoscaler.policy.slot_view import SlotView
 
 @dataclass(frozen=True)
 class Count:
-    """One class on one machine."""
+    """What one class found on one machine."""
 
     outcome: Reading | Skip | None
-    """None where the machine is at rest or has opted out, and its labels stand."""
+    """This is None if the machine is resting or has opted out, so that its labels stay."""
     placement: Placement | None
     teaches: int | None
+    """The count that the machine contributes to its partition's expected count."""
 
     @property
     def source(self) -> str:
-        """The source in use. A sleeper's is the one that last counted it."""
+        """The name of the source in use. For a sleeping machine it is the last to count it."""
         if self.placement is None or isinstance(self.outcome, Skip):
             return ""
         return self.placement.source
@@ -32,32 +33,39 @@ class Count:
 
 @dataclass(frozen=True)
 class Survey:
+    """All that the labeler knows about one machine. `counts` is keyed by the class's name."""
+
     node: Node | None
-    """With the labels that it is about to get from its slot, and from the slot's record."""
+    """The Node, with the labels that it is about to get from its slot and the slot's record."""
     labels: Mapping[str, str]
-    """Those of that Node, or with no Node those of the record."""
+    """The labels of that Node, or those of the slot's record if there is no Node."""
     resting: bool
+    """Whether the machine is asleep, or on its way to sleep or back."""
     counts: dict[str, Count]
 
 
 def own_keys(classes: Sequence[DeviceClass]) -> list[str]:
-    return [*labeler.DETECTED, *(key for found in classes for key in found.keys)]
+    """Return the key of every label that the labeler writes."""
+    return [*labeler.DETECTED, *(key for device_class in classes for key in device_class.keys)]
 
 
 def _is_resting(node: Node, has_slot: bool) -> bool:
-    """Whether the machine is off, or on its way there or back, so that absence proves nothing.
+    """Return whether the machine is asleep, or on its way to sleep or back.
 
-    cluster-autoscaler evicts DaemonSet pods before it tells us, and a machine that is switched
-    off by hand is unready long before it is parked.
+    A missing pod or device then proves nothing. cluster-autoscaler evicts DaemonSet pods before it
+    tells us of a scale-down, and a machine that is switched off by hand is NotReady long before it
+    is parked.
     """
     leaving = not node.ready or node.taint(keys.TO_BE_DELETED) is not None
     return node_marks.is_parked(node) or (has_slot and leaving)
 
 
-def _completed(
+def _with_slot_labels(
     node: Node, view: SlotView, record: LabelerRecord | None, classes: Sequence[DeviceClass]
 ) -> Node:
-    # A grouping label that came a moment late would teach the wrong partition, for ever.
+    """Return the Node with the labels that its slot declares, and those on record if it is new."""
+    # If a declared grouping label arrived a moment late, the wrong partition would learn this
+    # machine's count, and keep it for ever.
     node = node_metadata.plan(node_marks.identify(node, view.slot), view.declaration).node
     if record is None or record.node_uid == node.metadata.uid:
         return node
@@ -66,47 +74,57 @@ def _completed(
 
 
 def labelled_count(labels: Mapping[str, str], key: str) -> int | None:
+    """Return the count in this label, or None if it is absent or not a count."""
     count = inputs.integer(labels.get(key, ""))
     return None if count is None or count < 0 else count
 
 
 def _count(
-    found: DeviceClass,
+    device_class: DeviceClass,
     labels: Mapping[str, str],
     outcome: Reading | Skip | None,
     placement: Placement | None,
 ) -> Count:
-    current, expected = (labelled_count(labels, key) for key in found.keys)
+    """Return a Count that contributes the higher of the current and the expected count."""
+    current, expected = (labelled_count(labels, key) for key in device_class.keys)
     if isinstance(outcome, Reading):
         current = outcome.count
     known = [count for count in (current, expected) if count is not None]
     return Count(outcome, placement if known else None, max(known, default=None))
 
 
-def _ask(
-    found: DeviceClass,
+def _count_on_node(
+    device_class: DeviceClass,
     node: Node,
     slices: Sequence[ResourceSlice] | None,
     resting: bool,
     placement: Placement | None,
 ) -> Count:
-    """`placement` is the one on record."""
+    """Count one class on a Node. `placement` is the one in the slot's record.
+
+    A node that is resting or has opted out keeps its labels, and is read only to find its
+    partition.
+    """
     passive = resting or detection.opted_out(node)
     if passive and placement:
-        return _count(found, node.labels, None, placement)
-    outcome = found.read(node, slices)
+        return _count(device_class, node.labels, None, placement)
+    outcome = device_class.read(node, slices)
     if isinstance(outcome, Reading):
         placement = outcome.placement
     # An awake node that no source applies to is in no source's partition.
-    elif placement is None and (passive or not found.settings.sources):
-        placement = found.place_by_labels(node)
-    believed = not passive or _is_first_count(found, node, outcome)
-    return _count(found, node.labels, outcome if believed else None, placement)
+    elif placement is None and (passive or not device_class.settings.sources):
+        placement = device_class.place_by_labels(node)
+    accepted = not passive or _is_first_count(device_class, node, outcome)
+    return _count(device_class, node.labels, outcome if accepted else None, placement)
 
 
-def _is_first_count(found: DeviceClass, node: Node, outcome: Reading | Skip) -> bool:
-    """A machine that has slept since before the labeler is counted as its Node stands."""
-    if node.reporting or detection.opted_out(node) or any(k in node.labels for k in found.keys):
+def _is_first_count(device_class: DeviceClass, node: Node, outcome: Reading | Skip) -> bool:
+    """Return whether to accept the count of a machine that slept before it was ever labelled."""
+    if (
+        node.reporting
+        or detection.opted_out(node)
+        or any(key in node.labels for key in device_class.keys)
+    ):
         return False
     # A drained machine reports its devices as 0.
     return isinstance(outcome, Reading) and outcome.count > 0
@@ -118,6 +136,7 @@ def survey(
     view: SlotView | None,
     slices: Sequence[ResourceSlice] | None,
 ) -> Survey:
+    """Survey a machine from its Node, or from its slot's record if it has no Node."""
     record = view.slot.status.labeler if view and view.slot.status else None
     placements = record.classes if record else {}
     if node is None:
@@ -125,7 +144,9 @@ def survey(
         counts = {c.name: _count(c, labels, None, placements.get(c.name)) for c in classes}
         return Survey(None, labels, True, counts)
 
-    node = _completed(node, view, record, classes) if view else node
+    node = _with_slot_labels(node, view, record, classes) if view else node
     resting = _is_resting(node, has_slot=view is not None)
-    counts = {c.name: _ask(c, node, slices, resting, placements.get(c.name)) for c in classes}
+    counts = {
+        c.name: _count_on_node(c, node, slices, resting, placements.get(c.name)) for c in classes
+    }
     return Survey(node, node.labels, resting, counts)
