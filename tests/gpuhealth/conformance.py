@@ -57,10 +57,10 @@ def differences(directory):
     for prefix, paths in _PATHS.items():
         newest = getattr(reals[1], max(n for n in dir(reals[1]) if n.startswith(prefix)))
         for path in paths:
-            found = newest()
+            value = newest()
             for step in path.split("."):
-                found = getattr(found, step, None)
-            if found is None:
+                value = getattr(value, step, None)
+            if value is None:
                 yield f"{prefix} has no {path}"
 
     for name, number in vars(importlib.import_module("dcgm_errors")).items():

@@ -33,14 +33,16 @@ def values(mode="nvml", **settings):
 async def install(lab, chosen):
     """The monitor's objects, and the rights for remediation. Returns the operator's settings."""
     objects = await render(chosen, lab.namespace)
-    for found in objects:
-        name = found["metadata"]["name"]
-        if name == f"{keys.APP}-remediation" and "subjects" in found:
-            found["subjects"] = [{"kind": "User", "name": lab.namespace}]
+    for manifest in objects:
+        name = manifest["metadata"]["name"]
+        if name == f"{keys.APP}-remediation" and "subjects" in manifest:
+            manifest["subjects"] = [{"kind": "User", "name": lab.namespace}]
         if name.startswith((NAME, f"{keys.APP}-remediation")):
             # The lab has no RuntimeClass.
-            found.get("spec", {}).get("template", {}).get("spec", {}).pop("runtimeClassName", None)
-            await lab.apply(found)
+            manifest.get("spec", {}).get("template", {}).get("spec", {}).pop(
+                "runtimeClassName", None
+            )
+            await lab.apply(manifest)
     return one(objects, "ConfigMap")["data"]["config.yaml"]
 
 
@@ -127,13 +129,16 @@ class Monitor:
     async def says(self, check, status):
         """Wait for the condition, and return its message."""
 
-        def said(node):
+        def condition_of(node):
             return next((c for c in node.status.conditions if c.type == check), None)
 
         node = await self.lab.sees(
-            Node, self.node, lambda n: said(n) and said(n).status == status, f"{check}={status}"
+            Node,
+            self.node,
+            lambda n: condition_of(n) and condition_of(n).status == status,
+            f"{check}={status}",
         )
-        return said(node).message
+        return condition_of(node).message
 
     async def faulty(self):
         conditions = (await self.lab.node(self.node)).status.conditions
@@ -147,7 +152,7 @@ class Monitor:
 
     async def event(self, reason, words):
         async def probe():
-            return [told for told in await self.events(reason) if words in told]
+            return [message for message in await self.events(reason) if words in message]
 
         return await self.lab.until(probe, f"{reason} about {words}")
 

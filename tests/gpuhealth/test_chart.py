@@ -26,8 +26,8 @@ def values(dcgm=None, **settings):
 
 
 async def pods(chosen):
-    sets = [found for found in await render(chosen) if found["kind"] == "DaemonSet"]
-    return [found["spec"]["template"]["spec"] for found in sets]
+    sets = [manifest for manifest in await render(chosen) if manifest["kind"] == "DaemonSet"]
+    return [manifest["spec"]["template"]["spec"] for manifest in sets]
 
 
 def config(objects, name, tmp_path):
@@ -51,9 +51,9 @@ async def test_off_it_renders_nothing():
 )
 async def test_each_mode_has_its_pods(mode, selectors, host_network, privileged):
     more = {"additionalHostVolumes": [VOLUME], "additionalVolumeMounts": [MOUNT]}
-    found = await pods(values({"mode": mode}, runtimeClassName="nvidia", **more))
-    assert [pod["nodeSelector"] for pod in found] == selectors
-    for pod in found:
+    pod_specs = await pods(values({"mode": mode}, runtimeClassName="nvidia", **more))
+    assert [pod["nodeSelector"] for pod in pod_specs] == selectors
+    for pod in pod_specs:
         (main,) = pod["containers"]
         assert (pod.get("hostNetwork"), pod["runtimeClassName"]) == (host_network, "nvidia")
         assert main["securityContext"].get("privileged") is privileged

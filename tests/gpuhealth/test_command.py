@@ -41,7 +41,7 @@ def start(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "told"),
+    ("text", "fragment"),
     [
         ("dcgm: {pollIntervalSeconds: 0}", "dcgm.pollIntervalSeconds: .* greater than 0"),
         ("dcgm: {probeDeadlineSeconds: -1}", "dcgm.probeDeadlineSeconds: .* or equal to 0"),
@@ -55,43 +55,43 @@ def start(tmp_path):
         ("remediation: {enabled: true}", "set global.janitor.enabled"),
     ],
 )
-def test_a_bad_value_is_refused_with_its_name_and_the_cause(tmp_path, text, told):
+def test_a_bad_value_is_refused_with_its_name_and_the_cause(tmp_path, text, fragment):
     file = tmp_path / "config.yaml"
     file.write_text(
         f"global: {{gpuHealthMonitor: {{enabled: true}}}}\ngpu-health-monitor:\n {text}"
     )
-    with pytest.raises(StartupError, match=told):
+    with pytest.raises(StartupError, match=fragment):
         load(file)
 
 
 @pytest.mark.parametrize(
-    ("config", "flag", "told"),
+    ("config", "flag", "fragment"),
     [
         ("global: {dcgm: {embedded: {endpoint: db}}}", "--node-name=a", "embedded.endpoint: "),
         ("global: {dcgm: {enabled: false}}", "--node-name=a", "choose another global.dcgm.mode"),
         ("{}", "--node-name=a", "put their directory on PYTHONPATH"),
         ("{}", "--node-name=a,b", "--node-name: name this machine's Node"),
-        ("global: {dcgm: {mode: embedded-mode}}", "--wait-for-dcgm", "has none to wait for"),
+        ("global: {dcgm: {mode: embedded-mode}}", "--wait-for-dcgm", "nothing to wait for"),
     ],
 )
-def test_a_mistake_stops_the_start_with_a_remedy(start, config, flag, told):
+def test_a_mistake_stops_the_start_with_a_remedy(start, config, flag, fragment):
     process, log = start(config, flag)
     assert process.wait() != 0
-    assert (told in log(), "Traceback" in log()) == (True, False), log()
+    assert (fragment in log(), "Traceback" in log()) == (True, False), log()
 
 
 async def test_the_gate_outlasts_every_kind_of_failure_and_needs_a_gpu(start, hostengine):
     hostengine.set(connect="ConnectionNotValid")
     config = f"gpu-health-monitor: {{dcgmConnectivity: {GATE}}}"
     process, log = start(config, "--wait-for-dcgm", engine=hostengine)
-    for trouble, told in (
+    for trouble, fragment in (
         ({}, "ConnectionNotValid"),
         ({"connect": "hang"}, "no answer within 2s"),
         ({"connect": "crash"}, "process died"),
         ({"connect": None, "gpus": []}, "finds no supported GPU"),
     ):
         hostengine.set(**trouble)
-        await until(lambda told=told: told in log(), told)
+        await until(lambda fragment=fragment: fragment in log(), fragment)
         children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
         assert process.poll() is None
         assert not children.exists() or len(children.read_text().split()) <= 1

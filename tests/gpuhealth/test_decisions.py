@@ -20,7 +20,7 @@ LOST = "GpuDcgmConnectivityFailure"
 HOUR = 3600
 
 
-def told(*actions):
+def fault_message(*actions):
     gpus = (Gpu(index=n, uuid=f"GPU-{n}", pci="0") for n in range(9))
     return "".join(entry("X", g, "broken", Action(a)) for g, a in zip(gpus, actions, strict=False))
 
@@ -28,11 +28,11 @@ def told(*actions):
 def node(at=0, ready="True", boot="one", **messages):
     """An empty message is health."""
     base = builders.node(ready, boot=boot)
-    said = [
+    conditions = [
         CoreCondition(type=t, status=str(bool(m)), message=m, last_transition_time=after(at))
         for t, m in messages.items()
     ]
-    return base.but(status=base.status.but(conditions=(*base.status.conditions, *said)))
+    return base.but(status=base.status.but(conditions=(*base.status.conditions, *conditions)))
 
 
 def view(health, on, *claims, order=None, **spec):
@@ -45,7 +45,7 @@ def review(health, on, *claims, now=NOW, **more):
     return gpu_faults.review(view(health, on, *claims, **more), now)
 
 
-BROKEN = node(GpuAllWatch=told("RESTART_BM"))
+BROKEN = node(GpuAllWatch=fault_message("RESTART_BM"))
 SICK = review(WELL, BROKEN)
 
 
@@ -58,7 +58,7 @@ def attempt(seconds, kind="RebootNode", stage="succeeded"):
     [
         (None, True),
         (node(), True),
-        (node(boot="two", GpuAllWatch=told("RESTART_BM")), True),
+        (node(boot="two", GpuAllWatch=fault_message("RESTART_BM")), True),
         (node(GpuMemWatch=""), True),
         (node(GpuAllWatch=""), False),
         (node(**{LOST: ""}), False),
@@ -75,14 +75,17 @@ def test_other_conditions_are_no_fault():
 def test_a_person_clears_the_reports_so_far_and_the_budget_once_for_each_value():
     cleared = review(SICK.but(remediations=(attempt(0),)), BROKEN, order="1")
     assert (cleared.faults, cleared.remediations, cleared.cleared_at) == ((), (), NOW)
-    stale = node(boot="two", GpuAllWatch=told("RESTART_BM"))
+    stale = node(boot="two", GpuAllWatch=fault_message("RESTART_BM"))
     assert review(cleared, stale, order="1") == cleared
-    again = node(at=60, boot="two", GpuAllWatch=told("RESTART_BM"))
+    again = node(at=60, boot="two", GpuAllWatch=fault_message("RESTART_BM"))
     assert review(cleared, again, order="1").faults
 
 
 def test_losing_dcgm_is_no_fault_on_the_way_down_or_in_a_reset():
-    lost, down = node(**{LOST: told("RESTART_BM")}), node(ready="Unknown", **{LOST: "away"})
+    lost, down = (
+        node(**{LOST: fault_message("RESTART_BM")}),
+        node(ready="Unknown", **{LOST: "away"}),
+    )
     assert review(WELL, lost).faults
     assert review(WELL, down) == WELL
     rebooting, resetting = (
@@ -148,7 +151,9 @@ def test_a_fault_shows_in_health_and_hides_no_crash(ready, claim, health, on_pur
 
 
 def decide(*actions, earlier=(), now=NOW, boot="one", claims=None, **spec):
-    health = review(WELL, node(GpuAllWatch=told(*actions))).but(remediations=tuple(earlier))
+    health = review(WELL, node(GpuAllWatch=fault_message(*actions))).but(
+        remediations=tuple(earlier)
+    )
     seen = view(
         health, node(boot=boot), *([builders.claim()] if claims is None else claims), **spec
     )
@@ -166,7 +171,7 @@ REBOOT, RESET = "RESTART_BM", "COMPONENT_RESET"
         ([RESET, REBOOT], {}, "RebootNode"),
         ([RESET, "CONTACT_SUPPORT", RESET], {}, "GPUReset GPU-0 GPU-2"),
         (["CONTACT_SUPPORT"], {}, "neither"),
-        ([REBOOT], {"boot": "two"}, "the monitor's word on this boot"),
+        ([REBOOT], {"boot": "two"}, "first report since the machine booted"),
         ([REBOOT], {"maintenance": True}, "waits: spec.maintenance"),
         ([REBOOT], {"claims": []}, "waits: the machine is not in service"),
         ([REBOOT], {"earlier": [attempt(1)], "now": after(999 * HOUR)}, "not tried again"),

@@ -31,19 +31,19 @@ def incident(number, gpu=A, text="so it is", **more):
     return Incident(check=Check.NVLINK, code=code_name(number), gpu=gpu, text=text, **more)
 
 
-def poll(judge, *incidents, **samples):
-    judge.observe(Reading(CHECKS, list(incidents), **samples))
-    return judge.findings
+def poll(evaluator, *incidents, **samples):
+    evaluator.observe(Reading(CHECKS, list(incidents), **samples))
+    return evaluator.findings
 
 
-def story(judge, polls):
+def story(evaluator, polls):
     """The action that stands after each poll, of which "f" fails. A dot is none."""
     letters = {Action.CONTACT_SUPPORT: "S", Action.RESTART_BM: "R"}
-    told = ""
+    timeline = ""
     for result in polls:
-        judge.fail("no answer") if result == "f" else poll(judge)
-        told += "".join(letters[f.action] for f in judge.findings) or "."
-    return told
+        evaluator.fail("no answer") if result == "f" else poll(evaluator)
+        timeline += "".join(letters[f.action] for f in evaluator.findings) or "."
+    return timeline
 
 
 @pytest.mark.parametrize(
@@ -57,8 +57,8 @@ def story(judge, polls):
     ],
 )
 def test_each_code_has_its_action_and_all_but_none_are_fatal(action, numbers):
-    found = poll(new(dcgmHealthCheck={"suppressedErrorCodes": []}), *map(incident, numbers))
-    assert [(f.action, f.fatal) for f in found] == len(numbers) * [(action, action != "NONE")]
+    findings = poll(new(dcgmHealthCheck={"suppressedErrorCodes": []}), *map(incident, numbers))
+    assert [(f.action, f.fatal) for f in findings] == len(numbers) * [(action, action != "NONE")]
 
 
 @pytest.mark.parametrize("gpu", [None, Gpu(index=0), Gpu(index=0, uuid="GPU-0")])
@@ -77,19 +77,19 @@ def test_a_gpu_that_cannot_be_named_cannot_be_reset(gpu):
     ],
 )
 def test_suppression_goes_by_the_code_under_any_of_its_names(rules, left):
-    found = poll(new(dcgmHealthCheck=rules), *map(incident, (10, 11, 12, 122)))
-    assert [f.code for f in found] == list(map(code_name, left))
+    findings = poll(new(dcgmHealthCheck=rules), *map(incident, (10, 11, 12, 122)))
+    assert [f.code for f in findings] == list(map(code_name, left))
 
 
 def test_a_streak_is_of_one_code_on_one_gpu_and_outlasts_a_failed_poll():
-    judge = new(dcgmHealthCheck={"minConsecutivePolls": {DOWN: 2}})
+    evaluator = new(dcgmHealthCheck={"minConsecutivePolls": {DOWN: 2}})
     for gpu in (A, B, A, B):
-        assert poll(judge, incident(14, gpu, "link 1"), incident(14, gpu, "link 2")) == []
-    assert judge.debounced == {(DOWN, 0): 2, (DOWN, 1): 2}
-    judge.fail("no answer")
-    found = poll(judge, incident(14, B, "link 3"), incident(14, A), incident(3, A))
-    assert [(f.code, f.gpu) for f in found] == [(DOWN, B), (code_name(3), A)]
-    assert judge.debounced == {(DOWN, 0): 3, (DOWN, 1): 2}
+        assert poll(evaluator, incident(14, gpu, "link 1"), incident(14, gpu, "link 2")) == []
+    assert evaluator.debounced == {(DOWN, 0): 2, (DOWN, 1): 2}
+    evaluator.fail("no answer")
+    findings = poll(evaluator, incident(14, B, "link 3"), incident(14, A), incident(3, A))
+    assert [(f.code, f.gpu) for f in findings] == [(DOWN, B), (code_name(3), A)]
+    assert evaluator.debounced == {(DOWN, 0): 3, (DOWN, 1): 2}
 
 
 @pytest.mark.parametrize(
@@ -104,22 +104,22 @@ def test_a_streak_is_of_one_code_on_one_gpu_and_outlasts_a_failed_poll():
 )
 def test_the_brake_needs_a_streak_which_a_gap_neither_grows_nor_ends(polls, samples, failed):
     fields = {"gpuPowerBrakeMonitoringEnabled": True, "gpuPowerBrakeMinConsecutivePolls": polls}
-    judge = new(dcgmFieldsMonitoring=fields)
+    evaluator = new(dcgmFieldsMonitoring=fields)
     reasons = {"b": {A: 0x84}, "c": {A: 0x4}, "0": {A: 0}, " ": {}}
-    found = (poll(judge, clock_reasons={B: 0, **reasons[sample]}) for sample in samples)
-    assert "".join("x" if findings else "." for findings in found) == failed
+    polls = (poll(evaluator, clock_reasons={B: 0, **reasons[sample]}) for sample in samples)
+    assert "".join("x" if findings else "." for findings in polls) == failed
 
 
 def test_by_default_the_brake_is_off_and_heat_is_only_stored():
-    judge = new()
+    evaluator = new()
     samples = {"clock_reasons": {A: 0x80}, "margins": {A: (-3, None), B: (-2, None)}}
-    assert [len(poll(judge, **samples)) for _ in range(3)] == [0, 0, 1]
-    (hot,) = judge.findings
+    assert [len(poll(evaluator, **samples)) for _ in range(3)] == [0, 0, 1]
+    (hot,) = evaluator.findings
     assert (hot.check, hot.gpu, hot.fatal, hot.binding) == (Check.THERMAL_MARGIN, A, True, False)
 
 
 @pytest.mark.parametrize(
-    ("failures", "successes", "escalation", "polls", "told"),
+    ("failures", "successes", "escalation", "polls", "timeline"),
     [
         pytest.param(4, 2, 0, "ffffsfss", "...SSSS.", id="four to fail and two to recover"),
         (1, 1, 0, "sfffs", ".SSS."),
@@ -129,18 +129,18 @@ def test_by_default_the_brake_is_off_and_heat_is_only_stored():
         (1, 2, 2, "ffsfss", "SRRRR."),
     ],
 )
-def test_connectivity_is_debounced_and_escalates(failures, successes, escalation, polls, told):
+def test_connectivity_is_debounced_and_escalates(failures, successes, escalation, polls, timeline):
     debounce = {"failureThreshold": failures, "successThreshold": successes}
-    judge = new(
+    evaluator = new(
         dcgmConnectivity={"runtimeDebounce": debounce},
         dcgmHealthCheck={"connectivityFailureEscalationThreshold": escalation},
     )
-    assert story(judge, polls) == told
+    assert story(evaluator, polls) == timeline
 
 
-def published(judge, node, booted=NOW, seconds=0):
+def published(evaluator, node, booted=NOW, seconds=0):
     """The Node after the monitor's write, and what that write said."""
-    changed = changed_conditions(node, judge, judge.findings, booted, after(seconds))
+    changed = changed_conditions(node, evaluator, evaluator.findings, booted, after(seconds))
     conditions = {c.type: c for c in (*node.status.conditions, *changed)}
     node = node.but(status=node.status.but(conditions=tuple(conditions.values())))
     return node, {c.type: (c.status, c.reason, c.message) for c in changed}
@@ -151,13 +151,13 @@ def well(check):
 
 
 def test_conditions_are_a_baseline_and_then_only_changes():
-    judge = new()
-    poll(judge, incident(71))
-    node, said = published(judge, builders.node())
-    assert said == well(Check.NVLINK) | well(Check.CONNECTIVITY)
-    poll(judge, incident(14, B, "down; or\nso"), incident(3, None))
-    node, said = published(judge, node, seconds=1)
-    assert said == {
+    evaluator = new()
+    poll(evaluator, incident(71))
+    node, written = published(evaluator, builders.node())
+    assert written == well(Check.NVLINK) | well(Check.CONNECTIVITY)
+    poll(evaluator, incident(14, B, "down; or\nso"), incident(3, None))
+    node, written = published(evaluator, node, seconds=1)
+    assert written == {
         "GpuNvlinkWatch": (
             "True",
             "GpuNvlinkWatchIsNotHealthy",
@@ -166,8 +166,8 @@ def test_conditions_are_a_baseline_and_then_only_changes():
             "ErrorCode:DCGM_FR_PCI_REPLAY_RATE so it is Recommended Action=CONTACT_SUPPORT;",
         )
     }
-    assert published(judge, node, seconds=2)[1] == {}
-    assert published(judge, node, booted=after(60), seconds=61)[1] == said
+    assert published(evaluator, node, seconds=2)[1] == {}
+    assert published(evaluator, node, booted=after(60), seconds=61)[1] == written
 
 
 def test_a_new_process_clears_only_what_it_has_judged_and_waits_for_no_threshold():
@@ -175,14 +175,14 @@ def test_a_new_process_clears_only_what_it_has_judged_and_waits_for_no_threshold
     poll(old, incident(14))
     old.fail("no answer")
     node, _ = published(old, builders.node())
-    judge = new(
+    evaluator = new(
         dcgmHealthCheck={"minConsecutivePolls": {DOWN: 3}},
         dcgmConnectivity={"runtimeDebounce": {"failureThreshold": 2, "successThreshold": 5}},
     )
-    judge.fail("no answer")
-    assert published(judge, node)[1] == {}
-    poll(judge, incident(14))
-    assert published(judge, node)[1] == well(Check.CONNECTIVITY)
+    evaluator.fail("no answer")
+    assert published(evaluator, node)[1] == {}
+    poll(evaluator, incident(14))
+    assert published(evaluator, node)[1] == well(Check.CONNECTIVITY)
 
 
 def test_the_drivers_words_cannot_pass_for_an_action():
@@ -192,14 +192,14 @@ def test_the_drivers_words_cannot_pass_for_an_action():
 
 
 def test_the_ledger_keeps_xids_for_one_boot_and_gets_over_damage(tmp_path):
-    xid, judge = incident(120, lasts_from=NOW), new("nvml")
-    judge.overdue("health check")
-    CheckpointStore(tmp_path, "one", NOW).note(lasting=(xid,), hang=judge.hang)
-    same, later = (CheckpointStore(tmp_path, boot, after(9)).memory for boot in ("one", "two"))
-    assert (same.lasting, same.hang, same.since) == ((xid,), judge.hang, NOW)
+    xid, evaluator = incident(120, lasts_from=NOW), new("nvml")
+    evaluator.overdue("health check")
+    CheckpointStore(tmp_path, "one", NOW).update(lasting=(xid,), hang=evaluator.hang)
+    same, later = (CheckpointStore(tmp_path, boot, after(9)).checkpoint for boot in ("one", "two"))
+    assert (same.lasting, same.hang, same.since) == ((xid,), evaluator.hang, NOW)
     assert (later.lasting, later.since) == ((), after(9))
     (tmp_path / "gpu-monitor.json").write_text("{")
-    assert CheckpointStore(tmp_path, "two", NOW).memory.hang is None
+    assert CheckpointStore(tmp_path, "two", NOW).checkpoint.hang is None
 
 
 class Stuck:
@@ -210,8 +210,8 @@ class Stuck:
         self.entered, self.release = threading.Event(), threading.Event()
         debounce = {"runtimeDebounce": {"failureThreshold": 9}}
         settings = Monitor.model_validate({"dcgm": polling, "dcgmConnectivity": debounce})
-        self.judge = Evaluator(settings, DcgmMode(mode))
-        self.poller = Poller(self, self.judge, settings.dcgm, lambda: None, lambda: self.time)
+        self.evaluator = Evaluator(settings, DcgmMode(mode))
+        self.poller = Poller(self, self.evaluator, settings.dcgm, lambda: None, lambda: self.time)
 
     def _enter(self, call):
         if call == self.call:
@@ -238,7 +238,7 @@ class Stuck:
     async def at(self, time):
         self.time = time
         await asyncio.sleep(0.25)  # the watchdog looks at least twice
-        return [(f.check, f.code, f.action, f.store_only) for f in self.judge.findings]
+        return [(f.check, f.code, f.action, f.store_only) for f in self.evaluator.findings]
 
 
 HUNG = ("GpuDcgmUnresponsive", "DCGM_PROBE_HANG", "RESTART_BM")
@@ -263,17 +263,17 @@ async def test_a_call_that_does_not_return_is_reported_once_and_cleared(
     cycle = await stuck.begin(stuck.poller.cycle)
     assert (await stuck.at(15 + 45), stuck.poller.problem) == ([], None)
     assert await stuck.at(15 + 46) == await stuck.at(900) == expected
-    assert stuck.judge.hangs == len(expected)
-    assert stuck.poller.problem == "the poll loop has stood for 885s"
+    assert stuck.evaluator.hangs == len(expected)
+    assert stuck.poller.problem == "the poll loop has been stuck for 885s"
     stuck.release.set()
     await cycle
     await stuck.poller.cycle()
-    assert (stuck.judge.findings, stuck.poller.problem) == ([], None)
+    assert (stuck.evaluator.findings, stuck.poller.problem) == ([], None)
 
 
 async def test_a_slow_end_is_no_hang():
     stuck = Stuck("close", "embedded-mode")
     closing = await stuck.begin(stuck.poller.close)
-    assert (await stuck.at(900), stuck.judge.hangs) == ([], 0)
+    assert (await stuck.at(900), stuck.evaluator.hangs) == ([], 0)
     stuck.release.set()
     await closing

@@ -39,7 +39,7 @@ async def check_that_it_may_write_only_its_own_findings(lab, monitor):
     await lab.until(lambda: monitor.refusal("PATCH", status(CONTROL_PLANE), fault), "the policy")
     assert await monitor.refusal("PATCH", status("w1"), fault) is None
     assert await monitor.refusal("POST", events, event("Node", "w1")) is None
-    for method, path, body, told in (
+    for method, path, body, fragment in (
         ("PATCH", status(CONTROL_PLANE), fault, "only to the node that its pod runs on"),
         ("POST", events, event("Node", CONTROL_PLANE), "only to the node"),
         ("POST", events, event("PersistentVolume", "w1"), "only to the node"),
@@ -50,7 +50,7 @@ async def check_that_it_may_write_only_its_own_findings(lab, monitor):
         ("PATCH", status("w1"), {"metadata": {"labels": None}}, "only the conditions"),
         ("PATCH", Node.resource.path(name="w1"), {"spec": {"unschedulable": True}}, "cannot patch"),
     ):
-        assert told in (await monitor.refusal(method, path, body) or "accepted"), body
+        assert fragment in (await monitor.refusal(method, path, body) or "accepted"), body
 
 
 async def test_nvml_findings_become_conditions_and_events_on_its_own_node(lab, libnvml, tmp_path):

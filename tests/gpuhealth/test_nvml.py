@@ -31,14 +31,14 @@ class Machine:
         self.set = cards.set
         self.seconds = 0
         self.source = NvmlSource(settings, lambda: after(self.seconds))
-        self.judge = Evaluator(settings, DcgmMode.NVML)
+        self.evaluator = Evaluator(settings, DcgmMode.NVML)
 
     def poll(self, seconds_later=15):
         self.seconds += seconds_later
-        self.judge.observe(self.source.read())
+        self.evaluator.observe(self.source.read())
         return [
             (f.gpu.index, f.check, f.code.removeprefix("DCGM_FR_"), f.action)
-            for f in self.judge.findings
+            for f in self.evaluator.findings
         ]
 
 
@@ -55,7 +55,7 @@ def machine(libnvml, tmp_path, monkeypatch):
 def test_a_geforce_is_well_and_skips_what_it_lacks(machine):
     assert machine.poll() == []
     lacks = ("ECC", "row remapping", "retired pages")
-    assert machine.judge.unsupported == {f"{what} on GPU 0" for what in lacks}
+    assert machine.evaluator.unsupported == {f"{what} on GPU 0" for what in lacks}
 
 
 BRAKE = ("GpuPowerBrakeWatch", "GPU_HW_POWER_BRAKE_VIOLATION", "CONTACT_SUPPORT")
@@ -117,29 +117,29 @@ def test_an_applications_xid_passes_and_a_fatal_one_lasts_until_it_is_cleared(ma
 
     machine.set(1, xid=79)
     assert machine.poll() == machine.poll() == [(1, *OFF_THE_BUS)]
-    assert str(machine.judge.findings[0]) == (
+    assert str(machine.evaluator.findings[0]) == (
         f"ErrorCode:DCGM_FR_FALLEN_OFF_BUS GPU:1 PCI:00000000:02:00.0 GPU_UUID:{uuid(1)} "
         "Xid 79: the GPU has fallen off the bus Recommended Action=RESTART_BM;"
     )
     cleared = after(machine.seconds)
-    machine.judge.forget(cleared)
+    machine.evaluator.forget(cleared)
     assert machine.poll() == []
     machine.set(1, xid=79)
     machine.poll()
-    machine.judge.forget(cleared)
+    machine.evaluator.forget(cleared)
     assert machine.poll() == [(1, *OFF_THE_BUS)]
 
 
 def test_a_gpu_that_was_lost_before_the_first_poll_is_reported_without_a_name(machine):
     machine.set(every=LOST)
     assert machine.poll() == [(0, *OFF_THE_BUS)]
-    assert machine.judge.findings[0].gpu.uuid == ""
+    assert machine.evaluator.findings[0].gpu.uuid == ""
 
 
 def test_a_card_without_xids_is_still_examined(machine):
     machine.set(events=None, field230=1)
     assert machine.poll() == [(0, *RESET)]
-    assert "Xids on GPU 0" in machine.judge.unsupported
+    assert "Xids on GPU 0" in machine.evaluator.unsupported
 
 
 def test_when_no_gpu_answers_the_poll_fails(machine):
@@ -149,9 +149,9 @@ def test_when_no_gpu_answers_the_poll_fails(machine):
         machine.poll()
 
 
-@pytest.mark.parametrize(("count", "told"), [(hardware.NO_DRIVER, "Not Loaded"), (0, "no GPU")])
-def test_without_a_driver_or_a_gpu_there_is_no_connection(machine, count, told):
+@pytest.mark.parametrize(("count", "fragment"), [(hardware.NO_DRIVER, "Not Loaded"), (0, "no GPU")])
+def test_without_a_driver_or_a_gpu_there_is_no_connection(machine, count, fragment):
     machine.source.close()
     machine.set(count=count)
-    with pytest.raises(SourceError, match=told):
+    with pytest.raises(SourceError, match=fragment):
         machine.source.connect()

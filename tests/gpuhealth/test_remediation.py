@@ -30,8 +30,8 @@ def start(lab, janitor_harness):
 
 
 async def notes(lab, slot, words):
-    def test(found):
-        return words in (found.gpu_health.note or "")
+    def test(current):
+        return words in (current.gpu_health.note or "")
 
     return await lab.sees(Slot, slot, test, f"a note of {words!r}")
 
@@ -119,7 +119,7 @@ async def test_one_machine_at_a_time_within_budgets_exclusions_and_the_drains_ti
 
     await lab.tune(drainTimeout="2s")
     await notes(lab, "w1", "failed (pod")
-    await notes(lab, "w2", "waits for the monitor's word on this boot")
+    await notes(lab, "w2", "waits for the GPU monitor's first report since the machine booted")
     await lab.patch(Pod, "stuck", {"metadata": {"finalizers": None}})
     (reboot,) = await lab.all(RebootNode)
     assert (reboot.node_name, reboot.spec.force, w1.commands, w2.boots) == ("w2", True, [], 2)

@@ -1,4 +1,4 @@
-"""What must survive a restart of the container, such as the one that follows a hang."""
+"""The monitor's state file, which survives a container restart such as the one after a hang."""
 
 from datetime import datetime
 from pathlib import Path
@@ -16,23 +16,27 @@ log = Logger("gpu-monitor")
 
 
 class Checkpoint(Model):
+    """The content of the state file. The field names are its keys, so they may not change."""
+
     boot_id: str
     since: Time
     """When a monitor first ran in this boot."""
     lasting: tuple[Incident, ...] = ()
     hang: Finding | None = None
     told: tuple[Finding, ...] = ()
-    """The findings that have had their Event, and not yet the one that clears them."""
+    """The findings that were published in an Event, and have no Event for clearing yet."""
     unsupported: tuple[str, ...] = ()
-    """The skipped checks that have had theirs."""
+    """The skipped checks that were published in an Event."""
 
 
 class CheckpointStore:
+    """Keeps the checkpoint in memory, and writes it to the state file when it changes."""
+
     def __init__(self, directory: Path, boot_id: str, now: datetime) -> None:
         self._file = directory / "gpu-monitor.json"
         try:
             directory.mkdir(parents=True, exist_ok=True)
-            self.memory = self._read(Checkpoint(boot_id=boot_id, since=now))
+            self.checkpoint = self._read(Checkpoint(boot_id=boot_id, since=now))
             self._write()
         except OSError as error:
             raise StartupError(
@@ -40,25 +44,28 @@ class CheckpointStore:
             ) from error
 
     def _read(self, blank: Checkpoint) -> Checkpoint:
+        """Return the saved checkpoint, or `blank`. A reboot drops the lasting incidents."""
         try:
-            kept = Checkpoint.model_validate_json(self._file.read_bytes())
+            saved = Checkpoint.model_validate_json(self._file.read_bytes())
         except FileNotFoundError:
             return blank
         except ValidationError:
-            log.warning("starting afresh, as the state is unreadable", file=str(self._file))
+            log.warning("the state file is unreadable, so it is replaced", file=str(self._file))
             return blank
-        if kept.boot_id == blank.boot_id:
-            return kept
-        return kept.but(boot_id=blank.boot_id, since=blank.since, lasting=())
+        if saved.boot_id == blank.boot_id:
+            return saved
+        return saved.but(boot_id=blank.boot_id, since=blank.since, lasting=())
 
     def _write(self) -> None:
-        draft = self._file.with_suffix(".new")
-        draft.write_text(self.memory.model_dump_json())
-        draft.replace(self._file)
+        """Replace the state file atomically."""
+        temporary = self._file.with_suffix(".new")
+        temporary.write_text(self.checkpoint.model_dump_json())
+        temporary.replace(self._file)
 
-    def note(self, **changes: object) -> None:
-        before, self.memory = self.memory, self.memory.but(**changes)
-        if self.memory != before:
+    def update(self, **changes: object) -> None:
+        """Change these fields of the checkpoint, and save it if it is now different."""
+        before, self.checkpoint = self.checkpoint, self.checkpoint.but(**changes)
+        if self.checkpoint != before:
             try:
                 self._write()
             except OSError as error:

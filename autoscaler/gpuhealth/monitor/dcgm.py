@@ -1,4 +1,4 @@
-"""DCGM 3.x and 4.x, through the Python bindings that come with it."""
+"""The source that uses DCGM 3.x or 4.x, through the Python bindings that come with it."""
 
 import ctypes
 import importlib
@@ -15,7 +15,7 @@ from autoscaler.api.monitor import Monitor
 from autoscaler.gpuhealth.monitor.source import Incident, Reading, SourceError
 from autoscaler.runtime.address import StartupError
 
-# Numbers, since the names differ from release to release.
+# DCGM's constants are given as numbers, since their names differ between its releases.
 _GPU, _SWITCH = 1, 3
 _CLOCK_REASONS, _THERMAL_MARGIN = 112, 153
 _FIELD_NAMES = {_CLOCK_REASONS: "the power brake", _THERMAL_MARGIN: "the thermal margin"}
@@ -41,13 +41,15 @@ _WATCHES = {
     _IMEX: Check.IMEX,
     _EVERYTHING: Check.ALL,
 }
-# These are about parts that are not in our group, so their silence proves nothing.
+# ConnectX and IMEX are not in our DCGM group, so having no incident does not prove their health.
 _CHECKS = frozenset(_WATCHES.values()) - {Check.CONNECTX, Check.IMEX}
 
 
 class DcgmSource:
-    def __init__(self, where: Dcgm, settings: Monitor) -> None:
-        if where.has_pods and not where.enabled:
+    """Reads GPU health from a DCGM hostengine, which is remote or embedded in this process."""
+
+    def __init__(self, dcgm: Dcgm, settings: Monitor) -> None:
+        if dcgm.has_pods and not dcgm.enabled:
             raise StartupError(
                 "global.dcgm.enabled is false, and the mode operator-service needs DCGM's service: "
                 "set it to true, or choose another global.dcgm.mode"
@@ -58,10 +60,10 @@ class DcgmSource:
             )
         except ImportError as error:
             raise StartupError(
-                f"global.dcgm.mode {where.mode} needs DCGM's Python bindings ({error}): "
+                f"global.dcgm.mode {dcgm.mode} needs DCGM's Python bindings ({error}): "
                 "put their directory on PYTHONPATH, or use the mode nvml"
             ) from error
-        self._where = where
+        self._dcgm = dcgm
         self._settings = settings
         self._undo: list[Callable[[], object]] = []
         self._group: Any = None
@@ -71,7 +73,8 @@ class DcgmSource:
         self._unsupported: set[str] = set()
 
     @contextmanager
-    def _calling(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
+        """Turn DCGM's errors into SourceError, or StartupError if its library is missing."""
         try:
             yield
         except self._structs.DCGMError_LibraryNotFound as error:
@@ -79,11 +82,11 @@ class DcgmSource:
                 "cannot load libdcgm: put the one that came with the bindings on LD_LIBRARY_PATH"
             ) from error
         except self._structs.DCGMError as error:
-            raise SourceError(f"DCGM at {self._where.address}: {error}") from error
+            raise SourceError(f"DCGM at {self._dcgm.address}: {error}") from error
 
     def discover(self) -> Any:
-        """Connect, and find the supported GPUs. Returns the handle."""
-        with self._calling():
+        """Connect, find the supported GPUs, and return DCGM's handle."""
+        with self._translate_errors():
             handle = self._open()
             discovery = handle.GetSystem().discovery
             self._gpus, self._geforce = {}, set()
@@ -92,16 +95,19 @@ class DcgmSource:
                 # A GPU that has fallen off the bus may have no name left, and must be reported.
                 with self._unless_refused():
                     names = discovery.GetGpuAttributes(index).identifiers
-                    known = [n if "<<<" not in n else "" for n in (names.uuid, names.pciBusId)]
+                    # Only DCGM's text shows that a string is blank ("<<<NULL>>>"), or that the
+                    # card is a GeForce.
+                    known = ["" if "<<<" in name else name for name in (names.uuid, names.pciBusId)]
                     self._gpus[index] = Gpu(index=index, uuid=known[0], pci=known[1])
                     if "GeForce" in names.deviceName:
                         self._geforce.add(index)
         if not self._gpus:
-            raise SourceError(f"DCGM at {self._where.address} finds no supported GPU")
+            raise SourceError(f"DCGM at {self._dcgm.address} finds no supported GPU")
         return handle
 
     def _open(self) -> Any:
-        embedded, address = self._where.mode is DcgmMode.EMBEDDED, self._where.address
+        """Connect to the hostengine, or start the embedded one, and return the handle."""
+        embedded, address = self._dcgm.mode is DcgmMode.EMBEDDED, self._dcgm.address
         handle = self._pydcgm.DcgmHandle(
             ipAddress=None if embedded else str(address),
             opMode=self._structs.DCGM_OPERATION_MODE_AUTO,
@@ -117,7 +123,10 @@ class DcgmSource:
 
     @contextmanager
     def _unless_refused(self, what: str = "") -> Iterator[None]:
-        """Skip what this DCGM will not do, as long as it answers."""
+        """Skip the block if DCGM refuses it, and record `what` as unsupported.
+
+        A timeout or a lost connection is still raised.
+        """
         try:
             yield
         except (self._structs.DCGMError_Timeout, self._structs.DCGMError_ConnectionNotValid):
@@ -128,9 +137,9 @@ class DcgmSource:
 
     def connect(self) -> None:
         handle = self.discover()
-        # Names are unique in a hostengine, which may still hold those of a process that hung.
+        # Group names are unique in a hostengine, which may still hold those of a hung process.
         name = f"gpu-monitor-{uuid.uuid4().hex[:12]}"
-        with self._calling():
+        with self._translate_errors():
             self._group = group = self._pydcgm.DcgmGroup(handle, groupName=name)
             self._undo.append(group.Delete)
             for index in self._gpus:
@@ -138,7 +147,7 @@ class DcgmSource:
             with self._unless_refused():
                 for index in handle.GetSystem().discovery.GetEntityGroupEntities(_SWITCH, True):
                     group.AddEntity(_SWITCH, index)
-            # Before 4.7 that bit means nothing, and the judge drops the incident instead.
+            # Before DCGM 4.7 the IMEX bit does nothing, so the evaluator drops that incident too.
             imex = self._settings.dcgm_health_check.imex_monitoring_enabled
             group.health.Set(_EVERYTHING if imex else _EVERYTHING & ~_IMEX)
 
@@ -152,7 +161,7 @@ class DcgmSource:
                         self._watch(handle, f"{name}-{field}", field)
 
     def _watch(self, handle: Any, name: str, field: int) -> None:
-        """Each field has a group of its own, as DCGM refuses a group with one unknown field."""
+        """Watch one field in a group of its own, as DCGM refuses a group with an unknown field."""
         fields = self._pydcgm.DcgmFieldGroup(handle, name, [field])
         self._undo.append(fields.Delete)
         microseconds = int(self._settings.dcgm.poll_interval_seconds * 1e6)
@@ -161,19 +170,22 @@ class DcgmSource:
         self._fields[field] = fields
 
     def read(self) -> Reading:
-        with self._calling():
+        with self._translate_errors():
             response = self._group.health.Check()
-            found = [self._incident(raw) for raw in response.incidents[: response.incidentCount]]
+            incidents = [
+                self._incident(raw) for raw in response.incidents[: response.incidentCount]
+            ]
             reasons, margins = self._samples(_CLOCK_REASONS), self._samples(_THERMAL_MARGIN)
         return Reading(
             checks=_CHECKS,
-            incidents=list(filter(None, found)),
+            incidents=list(filter(None, incidents)),
             clock_reasons=reasons,
             margins={gpu: (margin, None) for gpu, margin in margins.items()},
             unsupported=set(self._unsupported),
         )
 
     def _incident(self, raw: Any) -> Incident | None:
+        """Convert one of DCGM's incidents, or return None if it is not a problem."""
         kind, index = raw.entityInfo.entityGroupId, raw.entityInfo.entityId
         gpu = self._gpus.get(index, Gpu(index=index)) if kind == _GPU else None
         if gpu and raw.error.code == _NVLINK_DOWN and index in self._geforce:
@@ -189,6 +201,7 @@ class DcgmSource:
         )
 
     def _samples(self, field: int) -> dict[Gpu, int]:
+        """Return the field's latest value for each GPU that has a usable one."""
         usable: dict[Gpu, int] = {}
         if field not in self._fields:
             return usable

@@ -1,4 +1,4 @@
-"""From polls to findings, whatever the source. Nothing here waits or writes."""
+"""Turns the polls of any source into findings. Nothing here waits or writes."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -26,29 +26,31 @@ class _SampleWatch:
     store_only: bool
     polls: int
     streaks: Counter[int] = field(default_factory=Counter)
-    found: dict[int, Finding] = field(default_factory=dict)
+    findings_by_gpu: dict[int, Finding] = field(default_factory=dict)
 
-    def observe(self, complaints: Mapping[Gpu, str | None]) -> bool:
-        """Whether this poll gave a verdict."""
+    def observe(self, problems: Mapping[Gpu, str | None]) -> bool:
+        """Take each GPU's problem or None, and return whether the check now has a verdict."""
         if not self.enabled:
             return True
-        for gpu, complaint in complaints.items():
-            self.streaks[gpu.index] = self.streaks[gpu.index] + 1 if complaint else 0
-            if complaint and self.streaks[gpu.index] >= self.polls:
-                self.found[gpu.index] = Finding(
+        for gpu, problem in problems.items():
+            self.streaks[gpu.index] = self.streaks[gpu.index] + 1 if problem else 0
+            if problem and self.streaks[gpu.index] >= self.polls:
+                self.findings_by_gpu[gpu.index] = Finding(
                     check=self.check,
                     code=self.code,
                     gpu=gpu,
-                    text=complaint,
+                    text=problem,
                     action=Action.CONTACT_SUPPORT,
                     store_only=self.store_only,
                 )
             else:
-                self.found.pop(gpu.index, None)
-        return bool(self.found) or (bool(complaints) and not any(self.streaks.values()))
+                self.findings_by_gpu.pop(gpu.index, None)
+        return bool(self.findings_by_gpu) or (bool(problems) and not any(self.streaks.values()))
 
 
 class Evaluator:
+    """Keeps the present findings, after suppressing and debouncing what the source reports."""
+
     def __init__(
         self,
         settings: Monitor,
@@ -56,7 +58,7 @@ class Evaluator:
         lasting: Iterable[Incident] = (),
         hang: Finding | None = None,
     ) -> None:
-        """`lasting` and `hang` are what an earlier process left."""
+        """`lasting` and `hang` come from the checkpoint that an earlier process left."""
         self._settings = settings
         self._in_process = mode.in_process
         fields = settings.dcgm_fields_monitoring
@@ -76,12 +78,12 @@ class Evaluator:
         )
         self._incidents: list[Finding] = []
         self._streaks: dict[tuple[str, int | None], int] = {}
-        self._lost: Finding | None = None
-        self._hung_here = False
+        self._connectivity_failure: Finding | None = None
+        self._hung_in_this_process = False
         self.hang = hang
         self.lasting = {_key(incident): incident for incident in lasting}
         self.decided: set[Check] = {hang.check} if hang else set()
-        """The checks with a verdict. For the others, what an earlier process said stands."""
+        """The checks with a verdict. The others keep the condition that an earlier process set."""
         self.watched: set[Check] = set()
         """The checks that get a condition even while all is well."""
         self.unsupported: set[str] = set()
@@ -90,37 +92,43 @@ class Evaluator:
 
     @property
     def findings(self) -> list[Finding]:
-        sampled = [*self._brake.found.values(), *self._margin.found.values()]
-        return [*self._incidents, *sampled, *filter(None, (self._lost, self.hang))]
+        sampled = [*self._brake.findings_by_gpu.values(), *self._margin.findings_by_gpu.values()]
+        return [*self._incidents, *sampled, *filter(None, (self._connectivity_failure, self.hang))]
 
     def observe(self, reading: Reading) -> None:
-        self._connected()
+        """Update the findings from a poll that succeeded."""
+        self._record_success()
         self.unsupported |= reading.unsupported
-        undecided = self._take(reading.incidents)
-        if not self._brake.observe({g: _braking(r) for g, r in reading.clock_reasons.items()}):
+        undecided = self._update_incidents(reading.incidents)
+        braking = {gpu: _brake_problem(reasons) for gpu, reasons in reading.clock_reasons.items()}
+        if not self._brake.observe(braking):
             undecided.add(Check.POWER_BRAKE)
-        if not self._margin.observe({g: self._heat(*m) for g, m in reading.margins.items()}):
+        too_hot = {gpu: self._thermal_problem(*margin) for gpu, margin in reading.margins.items()}
+        if not self._margin.observe(too_hot):
             undecided.add(Check.THERMAL_MARGIN)
-        self.decided |= (set(Check) - undecided) | {found.check for found in self.findings}
+        self.decided |= (set(Check) - undecided) | {finding.check for finding in self.findings}
 
         self.watched = {*reading.checks, Check.CONNECTIVITY}
         self.watched |= {
-            w.check for w in (self._brake, self._margin) if w.enabled and not w.store_only
+            watch.check
+            for watch in (self._brake, self._margin)
+            if watch.enabled and not watch.store_only
         }
         if self._in_process and not self._settings.dcgm.probe_store_only:
             self.watched.add(Check.UNRESPONSIVE)
 
     def fail(self, cause: str) -> None:
-        """A poll that observed nothing, so every other finding and streak stands."""
+        """Record a poll that failed. It observed nothing, so other findings and streaks stay."""
         self.failures, self.successes = self.failures + 1, 0
         debounce = self._settings.dcgm_connectivity.runtime_debounce
-        if self._lost is None and self.failures < debounce.failure_threshold:
+        if self._connectivity_failure is None and self.failures < debounce.failure_threshold:
             return
         threshold = self._settings.dcgm_health_check.connectivity_failure_escalation_threshold
         escalated = 0 < threshold <= self.failures or (
-            self._lost is not None and self._lost.action is Action.RESTART_BM
+            self._connectivity_failure is not None
+            and self._connectivity_failure.action is Action.RESTART_BM
         )
-        self._lost = Finding(
+        self._connectivity_failure = Finding(
             check=Check.CONNECTIVITY,
             code=findings.CONNECTIVITY_ERROR,
             text=cause,
@@ -129,12 +137,12 @@ class Evaluator:
         self.decided.add(Check.CONNECTIVITY)
 
     def overdue(self, operation: str) -> None:
-        """A call has passed its deadline, and has not returned."""
+        """Record that a call to the source has passed its deadline and has not returned."""
         self.hangs, self.successes = self.hangs + 1, 0
         if self.hang:
             return
         local, polling = self._in_process, self._settings.dcgm
-        self._hung_here = True
+        self._hung_in_this_process = True
         self.hang = Finding(
             check=Check.UNRESPONSIVE if local else Check.CONNECTIVITY,
             code=findings.PROBE_HANG,
@@ -145,26 +153,30 @@ class Evaluator:
         self.decided.add(self.hang.check)
 
     def forget(self, until: datetime) -> None:
-        """A person or a reset has cleared the lasting incidents so far. The next poll shows it."""
+        """Drop the lasting incidents up to `until`, when a person or a reset cleared them.
+
+        The findings change at the next poll.
+        """
         self.lasting = {
             key: incident
             for key, incident in self.lasting.items()
             if incident.lasts_from and incident.lasts_from.replace(microsecond=0) > until
         }
 
-    def _connected(self) -> None:
+    def _record_success(self) -> None:
+        """Count a successful poll, and end the connectivity and hang findings that it disproves."""
         self.failures, self.successes = 0, self.successes + 1
         debounce = self._settings.dcgm_connectivity.runtime_debounce
         recovered = self.successes >= debounce.success_threshold
         if recovered:
-            self._lost = None
-        if recovered or self._in_process or not self._hung_here:
+            self._connectivity_failure = None
+        if recovered or self._in_process or not self._hung_in_this_process:
             self.hang = None
 
-    def _take(self, incidents: list[Incident]) -> set[Check]:
-        """Returns the checks with an incident that is still withheld."""
+    def _update_incidents(self, incidents: list[Incident]) -> set[Check]:
+        """Turn incidents into findings, and return the checks with one that is still debounced."""
         rules = self._settings.dcgm_health_check
-        hidden = rules.suppressed_error_codes | (
+        suppressed = rules.suppressed_error_codes | (
             set() if rules.imex_monitoring_enabled else {_IMEX}
         )
         for incident in incidents:
@@ -172,7 +184,7 @@ class Evaluator:
                 self.lasting[_key(incident)] = incident
         grouped: dict[Key, list[Incident]] = {}
         for incident in (*self.lasting.values(), *incidents):
-            if incident.code not in hidden:
+            if incident.code not in suppressed:
                 grouped.setdefault(_key(incident), []).append(incident)
 
         self._streaks = {key[1:]: self._streaks.get(key[1:], 0) + 1 for key in grouped}
@@ -182,30 +194,35 @@ class Evaluator:
             if self._streaks[key[1:]] < rules.min_consecutive_polls.get(key[1], 1)
         }
         self.debounced.update({key[1:] for key in withheld})
-        self._incidents = [_merge(same) for key, same in grouped.items() if key not in withheld]
+        self._incidents = [
+            _merge(duplicates) for key, duplicates in grouped.items() if key not in withheld
+        ]
         return {key[0] for key in withheld}
 
-    def _heat(self, margin: int, limit: int | None) -> str | None:
+    def _thermal_problem(self, margin: int, limit: int | None) -> str | None:
+        """Return a message if the thermal margin is below its limit, or else None."""
         if limit is None:
             limit = self._settings.dcgm_fields_monitoring.gpu_temp_limit_slowdown_margin
-        told = f"the thermal margin is {margin}°C, and the GPU slows down below {limit}°C"
-        return told if margin < limit else None
+        message = f"the thermal margin is {margin}°C, and the GPU slows down below {limit}°C"
+        return message if margin < limit else None
 
 
 def _key(incident: Incident) -> Key:
     return key_of(incident.check, incident.code, incident.gpu)
 
 
-def _braking(reasons: int) -> str | None:
+def _brake_problem(reasons: int) -> str | None:
+    """Return a message if these clock event reasons include the power brake, or else None."""
     return "the hardware power brake forces the clocks down" if reasons & _BRAKE_BIT else None
 
 
-def _merge(same: list[Incident]) -> Finding:
-    first = same[0]
+def _merge(duplicates: list[Incident]) -> Finding:
+    """Return one finding for incidents that have the same check, code and GPU."""
+    first = duplicates[0]
     return Finding(
         check=first.check,
         code=first.code,
         gpu=first.gpu,
-        text=", ".join(dict.fromkeys(incident.text for incident in same)),
+        text=", ".join(dict.fromkeys(incident.text for incident in duplicates)),
         action=action_for(first.code, first.gpu),
     )

@@ -6,7 +6,7 @@ from autoscaler.gpuhealth.monitor.source import Source
 
 
 def create_source(config: Config) -> Source:
-    """The source that `global.dcgm.mode` names. Only that source's library is imported."""
+    """Return the source that `global.dcgm.mode` names. Only its own library is imported."""
     if config.global_.dcgm.mode is DcgmMode.NVML:
         from autoscaler.gpuhealth.monitor.nvml import NvmlSource
 

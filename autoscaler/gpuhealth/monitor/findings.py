@@ -1,4 +1,4 @@
-"""A finding, and the action that each error code recommends."""
+"""The monitor's findings, and the action that each error code recommends."""
 
 from autoscaler.api.dcgm_codes import code_name
 from autoscaler.api.gpu import Action, Check, Gpu, entry
@@ -24,16 +24,23 @@ Key = tuple[Check, str, int | None]
 
 
 def action_for(code: str, gpu: Gpu | None) -> Action:
+    """Return the action for an error code. A GPU with no UUID or PCI address cannot be reset.
+
+    The reset of such a GPU becomes a reboot.
+    """
     action = _ACTIONS.get(code, Action.CONTACT_SUPPORT)
-    nameless = not (gpu and gpu.uuid and gpu.pci)
-    return Action.RESTART_VM if action is Action.COMPONENT_RESET and nameless else action
+    unidentified = not (gpu and gpu.uuid and gpu.pci)
+    return Action.RESTART_VM if action is Action.COMPONENT_RESET and unidentified else action
 
 
 def key_of(check: Check, code: str, gpu: Gpu | None) -> Key:
+    """Return what identifies a problem from poll to poll: its check, code and GPU index."""
     return (check, code, gpu.index if gpu else None)
 
 
 class Finding(Model):
+    """A problem that the monitor reports. Its string is its entry in a condition's message."""
+
     check: Check
     code: str
     gpu: Gpu | None = None
@@ -43,7 +50,7 @@ class Finding(Model):
 
     @property
     def identity(self) -> tuple[Key, Action, bool]:
-        """Without the text, whose figures change from poll to poll."""
+        """All that identifies the finding. The text is left out, as its figures change."""
         return (key_of(self.check, self.code, self.gpu), self.action, self.store_only)
 
     @property
@@ -52,7 +59,7 @@ class Finding(Model):
 
     @property
     def binding(self) -> bool:
-        """Whether it goes into a node condition."""
+        """Whether the finding goes into a node condition, and not only into an Event."""
         return self.fatal and not self.store_only
 
     def __str__(self) -> str:

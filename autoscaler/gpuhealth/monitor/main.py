@@ -1,4 +1,4 @@
-"""The monitor's process: its parts, wired together."""
+"""The GPU monitor's process, which wires the source, poller, evaluator and publisher together."""
 
 import asyncio
 import signal
@@ -25,9 +25,11 @@ log = Logger("gpu-monitor")
 
 
 def _app(poller: Poller) -> http.Application:
+    """Return the web application that serves /metrics and /healthz."""
+
     async def healthz(_: http.Request) -> http.Response:
-        why = poller.problem
-        return http.Response(status=503 if why else 200, text=f"{why or 'ok'}\n")
+        problem = poller.problem
+        return http.Response(status=503 if problem else 200, text=f"{problem or 'ok'}\n")
 
     app = web.metrics()
     app.add_routes([http.get("/healthz", healthz)])
@@ -44,16 +46,16 @@ async def monitor(
     state_dir: Path,
     boot_id: str,
 ) -> None:
-    """Run until SIGTERM or SIGINT."""
+    """Poll the GPUs and publish the findings on the Node, until SIGTERM or SIGINT."""
     stop = asyncio.Event()
     for signal_number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(signal_number, stop.set)
 
-    ledger = CheckpointStore(state_dir, boot_id, wall_clock())
-    judge = Evaluator(settings, mode, ledger.memory.lasting, ledger.memory.hang)
-    publisher = Publisher(client, node_name, judge, ledger)
-    poller = Poller(source, judge, settings.dcgm, publisher.changed)
-    REGISTRY.register(EvaluatorCollector(judge))
+    store = CheckpointStore(state_dir, boot_id, wall_clock())
+    evaluator = Evaluator(settings, mode, store.checkpoint.lasting, store.checkpoint.hang)
+    publisher = Publisher(client, node_name, evaluator, store)
+    poller = Poller(source, evaluator, settings.dcgm, publisher.changed)
+    REGISTRY.register(EvaluatorCollector(evaluator))
 
     async with web.serve(_app(poller), address, "--bind-address"):
         log.info("starting", node=node_name, mode=mode)

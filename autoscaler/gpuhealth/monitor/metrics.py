@@ -14,39 +14,41 @@ def _gpu_id(index: int | None) -> str:
 
 
 class EvaluatorCollector(Collector):
-    def __init__(self, judge: Evaluator) -> None:
-        self._judge = judge
+    """Exports the evaluator's counters and present findings at each scrape."""
+
+    def __init__(self, evaluator: Evaluator) -> None:
+        self._evaluator = evaluator
 
     def collect(self) -> Iterator[Metric]:
-        judge = self._judge
+        evaluator = self._evaluator
         streaks = GaugeMetricFamily(
             "dcgm_connectivity_consecutive_observations",
             "Polls in a row that had this result.",
             labels=["result"],
         )
-        streaks.add_metric(["failure"], judge.failures)
-        streaks.add_metric(["success"], judge.successes)
+        streaks.add_metric(["failure"], evaluator.failures)
+        streaks.add_metric(["success"], evaluator.successes)
         yield streaks
 
-        # These two are counters. Typed as such, they would get the suffix _total.
+        # These two are counters, but that type would add the suffix _total to NVSentinel's names.
         yield UnknownMetricFamily(
-            "dcgm_probe_hangs", "Calls that passed their deadline.", value=judge.hangs
+            "dcgm_probe_hangs", "Calls that passed their deadline.", value=evaluator.hangs
         )
         debounced = UnknownMetricFamily(
             "dcgm_health_check_debounced_incidents",
             "Polls in which minConsecutivePolls withheld an incident.",
             labels=["error_code", "gpu_id"],
         )
-        for (code, index), count in list(judge.debounced.items()):
+        for (code, index), count in list(evaluator.debounced.items()):
             debounced.add_metric([code, _gpu_id(index)], count)
         yield debounced
 
-        standing = GaugeMetricFamily(
+        active = GaugeMetricFamily(
             f"{PREFIX}_gpu_finding",
             "1 for each finding that stands.",
             labels=["check", "error_code", "gpu_id", "action", "store_only"],
         )
-        for finding in judge.findings:
+        for finding in evaluator.findings:
             (check, code, index), action, store_only = finding.identity
-            standing.add_metric([check, code, _gpu_id(index), action, str(store_only).lower()], 1)
-        yield standing
+            active.add_metric([check, code, _gpu_id(index), action, str(store_only).lower()], 1)
+        yield active

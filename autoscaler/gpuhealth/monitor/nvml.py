@@ -1,4 +1,4 @@
-"""NVML alone, for cards that DCGM does not cover. Its findings carry DCGM's codes."""
+"""The source that uses NVML alone, for cards that DCGM does not cover. It reports DCGM's codes."""
 
 import math
 from collections import deque
@@ -24,7 +24,7 @@ _UNSUPPORTED = (
     nvml.NVMLError_NoPermission,
 )
 _SLOWDOWN_MARGIN, _RECOVERY_ACTION = 194, 230
-# The member of the value's union, by its valueType.
+# A field's value is a C union, and its valueType is the index here of the member to read.
 _MEMBERS = ("dVal", "uiVal", "ulVal", "ullVal", "sllVal", "siVal", "usVal")
 _POWER_CAP, _THERMAL_SLOWDOWN = 0x4, 0x20 | 0x40
 _GIGATRANSFERS = {1: 2.5, 2: 5, 3: 8, 4: 16, 5: 32, 6: 64}
@@ -37,7 +37,7 @@ _RECOVERIES = {
     4: ("GPU_RECOVERY_DRAIN_RESET", "a drain and a reset"),
     7: ("GPU_RECOVERY_REBOOT", "a reboot"),
 }
-# Any other Xid is an application's error, or one that the driver got over.
+# Any other Xid is an application's error, or one that the driver has recovered from.
 _FATAL_XIDS = {
     48: ("VOLATILE_DBE_DETECTED", "a double-bit ECC error"),
     64: ("ROW_REMAP_FAILURE", "a row could not be remapped"),
@@ -50,10 +50,13 @@ _FATAL_XIDS = {
 }
 
 Complaint = tuple[Check, str, str]
+"""A problem's check, its DCGM error code without the prefix DCGM_FR_, and its text."""
 
 
 @dataclass
 class _Device:
+    """One GPU. `handle` is None until it is attached, and `replays` holds (time, count) pairs."""
+
     gpu: Gpu
     handle: Any = None
     replays: deque[tuple[float, int]] = field(default_factory=deque)
@@ -68,15 +71,18 @@ def _incident(
 
 
 def _field(device: _Device, number: int) -> int:
-    (found,) = nvml.nvmlDeviceGetFieldValues(device.handle, [number])
-    # A driver that is older than the field takes its number for a mistake.
-    unknown = found.nvmlReturn == nvml.NVML_ERROR_INVALID_ARGUMENT
-    if found.nvmlReturn:
-        raise nvml.NVMLError(nvml.NVML_ERROR_NOT_SUPPORTED if unknown else found.nvmlReturn)
-    return int(getattr(found.value, _MEMBERS[found.valueType]))
+    """Return the value of the NVML field with this number, or raise its NVMLError."""
+    (field_value,) = nvml.nvmlDeviceGetFieldValues(device.handle, [number])
+    # A driver that is older than the field rejects its number as an invalid argument.
+    unknown = field_value.nvmlReturn == nvml.NVML_ERROR_INVALID_ARGUMENT
+    if field_value.nvmlReturn:
+        raise nvml.NVMLError(nvml.NVML_ERROR_NOT_SUPPORTED if unknown else field_value.nvmlReturn)
+    return int(getattr(field_value.value, _MEMBERS[field_value.valueType]))
 
 
 class NvmlSource:
+    """Reads GPU health from the driver's NVML library, inside this process."""
+
     def __init__(self, settings: Monitor, clock: Clock = wall_clock) -> None:
         self._fields = settings.dcgm_fields_monitoring
         self._clock = clock
@@ -87,6 +93,7 @@ class NvmlSource:
 
     @contextmanager
     def _if_supported(self, what: str, device: _Device) -> Iterator[None]:
+        """Skip the block, and record `what` as unsupported, if the GPU or driver lacks it."""
         try:
             yield
         except _UNSUPPORTED:
@@ -109,6 +116,7 @@ class NvmlSource:
             raise SourceError("NVML finds no GPU")
 
     def _attach(self, device: _Device) -> None:
+        """Get the GPU's handle, UUID and PCI address, and subscribe to its Xid events."""
         index = device.gpu.index
         handle = nvml.nvmlDeviceGetHandleByIndex(index)
         pci = nvml.nvmlDeviceGetPciInfo(handle).busId
@@ -134,7 +142,7 @@ class NvmlSource:
                 reading.incidents.append(_incident(device.gpu, reset))
             except nvml.NVMLError as error:
                 errors.append(_incident(device.gpu, (Check.DRIVER, "NVML_API", f"NVML: {error}")))
-        # If no GPU answers, the trouble is more likely ours, and a new session may mend it.
+        # If no GPU answers, the session is more likely broken than the GPUs, so reconnect.
         if len(errors) == len(self._devices) and not reading.incidents:
             raise SourceError(errors[0].text)
         reading.incidents += errors
@@ -142,12 +150,14 @@ class NvmlSource:
         return reading
 
     def _xids(self) -> Iterator[Incident]:
+        """Yield an incident for each Xid event since the last poll. A fatal one is lasting."""
         for _ in range(_MOST_EVENTS if self._events else 0):
             try:
                 event = nvml.nvmlEventSetWait_v2(self._events, 0)
             except nvml.NVMLError:
-                return  # a timeout means that there is none, and a lost GPU shows in its checks
-            gpu = next((d.gpu for d in self._devices if _same(d.handle, event.device)), None)
+                # A timeout means that there are no more events. A lost GPU shows in its checks.
+                return
+            gpu = next((d.gpu for d in self._devices if _same_handle(d.handle, event.device)), None)
             code, meaning = _FATAL_XIDS.get(event.eventData, ("XID_ERROR", "see the kernel's log"))
             complaint = (Check.ALL, code, f"Xid {event.eventData}: {meaning}")
             yield _incident(
@@ -155,6 +165,7 @@ class NvmlSource:
             )
 
     def _examine(self, device: _Device) -> Iterator[Complaint]:
+        """Run each supported check on one GPU, and yield the problems."""
         if device.handle is None:
             self._attach(device)
         for what, check in (
@@ -172,6 +183,7 @@ class NvmlSource:
                 self._reading.margins[device.gpu] = _margin(device)
 
     def _clocks(self, device: _Device) -> Iterator[Complaint]:
+        """Record the GPU's clock event reasons, and yield any power or thermal throttling."""
         try:
             reasons = nvml.nvmlDeviceGetCurrentClocksEventReasons(device.handle)
         except nvml.NVMLError_FunctionNotFound:
@@ -183,16 +195,19 @@ class NvmlSource:
             yield Check.THERMAL, "CLOCKS_EVENT_THERMAL", "heat holds the clocks down"
 
     def _replays(self, device: _Device) -> Iterator[Complaint]:
-        """DCGM's limit for a minute, at the link's full speed: an idle link slows down."""
+        """Yield a problem if the PCIe replays in the last minute exceed DCGM's limit.
+
+        The limit is that for the link's full speed, since an idle link slows down.
+        """
         now = self._clock().timestamp()
         count = nvml.nvmlDeviceGetPcieReplayCounter(device.handle)
         speed = _GIGATRANSFERS.get(nvml.nvmlDeviceGetMaxPcieLinkGeneration(device.handle), 64)
         limit = math.ceil(speed * nvml.nvmlDeviceGetMaxPcieLinkWidth(device.handle) * 0.06)
-        seen = device.replays
-        seen.append((now, count))
-        while len(seen) > 2 and seen[1][0] <= now - 60:
-            seen.popleft()
-        rate = (count - seen[0][1]) * 60 / max(60, now - seen[0][0])
+        samples = device.replays
+        samples.append((now, count))
+        while len(samples) > 2 and samples[1][0] <= now - 60:
+            samples.popleft()
+        rate = (count - samples[0][1]) * 60 / max(60, now - samples[0][0])
         if limit and rate > limit:
             yield Check.PCIE, "PCI_REPLAY_RATE", f"{rate:.0f} PCIe replays a minute, over {limit}"
 
@@ -205,12 +220,16 @@ class NvmlSource:
             nvml.nvmlShutdown()
 
 
-def _same(handle: Any, other: Any) -> bool:
-    """Two ctypes pointers are never equal, but their bytes are."""
+def _same_handle(handle: Any, other: Any) -> bool:
+    """Return whether two handles are for one GPU. ctypes pointers are equal only as bytes."""
     return handle is not None and bytes(handle) == bytes(other)
 
 
 def _margin(device: _Device) -> tuple[int, int | None]:
+    """Return the GPU's thermal margin, and the margin below which it slows down.
+
+    A GPU that reports no margin gets the distance to its slowdown temperature, with a limit of 0.
+    """
     with suppress(*_UNSUPPORTED):
         return nvml.nvmlDeviceGetMarginTemperature(device.handle), _field(device, _SLOWDOWN_MARGIN)
     slowdown = nvml.nvmlDeviceGetTemperatureThreshold(
@@ -220,6 +239,7 @@ def _margin(device: _Device) -> tuple[int, int | None]:
 
 
 def _recovery(device: _Device) -> Iterator[Complaint]:
+    """Yield the recovery action that the driver asks for, if there is one."""
     if action := _field(device, _RECOVERY_ACTION):
         code, what = _RECOVERIES.get(action, ("UNKNOWN", f"recovery action {action}"))
         yield Check.DRIVER, code, f"the driver asks for {what}"

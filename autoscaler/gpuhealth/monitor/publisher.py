@@ -25,25 +25,29 @@ from autoscaler.runtime.queue import WorkQueue
 log = Logger("gpu-monitor")
 
 HEALTHY = "No Health Failures"
-# So that a second try still comes before the liveness probe's restart.
+# This is short enough for a second try before the liveness probe restarts the container.
 _DELIVERY_SECONDS = 15
 _TIME: TypeAdapter[datetime] = TypeAdapter(Time)
 
 
 def changed_conditions(
-    node: Node, judge: Evaluator, found: Collection[Finding], booted: datetime, now: datetime
+    node: Node, evaluator: Evaluator, findings: Collection[Finding], booted: datetime, now: datetime
 ) -> list[CoreCondition]:
+    """Return the node conditions that must be written for the Node to show these findings.
+
+    `booted` is when a monitor first ran in this boot. A check with no verdict yet is left as it is.
+    """
     present = {condition.type: condition for condition in node.status.conditions}
     changed = []
-    for check in sorted(judge.decided):
-        faults = "".join(sorted(str(f) for f in found if f.check is check and f.binding))
-        old = present.get(check)
-        # One that is there is cleared even if nothing watches it any more.
-        if not (faults or old or check in judge.watched):
+    for check in sorted(evaluator.decided):
+        faults = "".join(sorted(str(f) for f in findings if f.check is check and f.binding))
+        previous = present.get(check)
+        # A condition that exists is cleared even if its check is no longer watched.
+        if not (faults or previous or check in evaluator.watched):
             continue
         status = str(bool(faults))
-        since = old.last_transition_time if old and old.status == status else None
-        # A fault that has outlived a reboot is news.
+        since = previous.last_transition_time if previous and previous.status == status else None
+        # A fault that survives a reboot gets a new time, so that the operator sees a new report.
         if since is None or (faults and since < booted):
             since = max(now, booted)
         wanted = CoreCondition(
@@ -53,12 +57,13 @@ def changed_conditions(
             message=faults or HEALTHY,
             last_transition_time=since,
         )
-        if wanted != old:
+        if wanted != previous:
             changed.append(wanted)
     return changed
 
 
-def _notice(finding: Finding, healthy: bool) -> EventMessage:
+def _finding_event(finding: Finding, healthy: bool) -> EventMessage:
+    """Return the Event for a finding that has appeared or, if `healthy`, has cleared."""
     strategy = "STORE_ONLY" if finding.store_only else "EXECUTE_REMEDIATION"
     verdict = "cleared" if healthy else "fatal" if finding.fatal else "not fatal"
     message = f"{finding.check}, {verdict}, processingStrategy={strategy}: {finding}"
@@ -67,28 +72,31 @@ def _notice(finding: Finding, healthy: bool) -> EventMessage:
 
 
 class Publisher:
+    """Writes the evaluator's findings to one Node, as conditions and Events."""
+
     def __init__(
         self,
         client: Client,
         name: str,
-        judge: Evaluator,
-        ledger: CheckpointStore,
+        evaluator: Evaluator,
+        store: CheckpointStore,
         clock: Clock = wall_clock,
     ) -> None:
         self._client = client
         self._name = name
-        self._judge = judge
-        self._ledger = ledger
+        self._evaluator = evaluator
+        self._store = store
         self._clock = clock
         self._events = Recorder(client, clock)
         self._nodes = Cache(client, Node, query={"fieldSelector": f"metadata.name={name}"})
         self._queue = WorkQueue("gpu-monitor", self._reconcile, workers=1)
         self._nodes.listen(lambda _: self._queue.add(name))
-        self._found: list[Finding] = []
-        self._untold: dict[object, Finding] = {}
+        self._findings: list[Finding] = []
+        self._unpublished: dict[object, Finding] = {}
         self._take_findings()
 
     async def run(self) -> None:
+        """Watch the Node, and publish whenever it or the findings change."""
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._nodes.run())
             await self._nodes.listed.wait()
@@ -97,23 +105,29 @@ class Publisher:
             await self._queue.run()
 
     def changed(self) -> None:
-        self._ledger.note(lasting=tuple(self._judge.lasting.values()), hang=self._judge.hang)
+        """Save the evaluator's state to the checkpoint, and queue its findings for publishing."""
+        self._store.update(
+            lasting=tuple(self._evaluator.lasting.values()), hang=self._evaluator.hang
+        )
         self._take_findings()
         self._queue.add(self._name)
 
     def _take_findings(self) -> None:
-        """A finding keeps its first words, or each new figure in them would cost a write."""
-        told = {f.identity: f for f in self._ledger.memory.told}
-        first = {f.identity: f for f in self._found} | told
-        self._found = [first.get(f.identity, f) for f in self._judge.findings]
-        # One that ends while the API server is away is still worth its Event.
-        self._untold |= {f.identity: f for f in self._found if f.identity not in told}
+        """Copy the evaluator's findings, and note those that still need an Event.
+
+        A finding keeps its first text. Otherwise each new figure in that text would cost a write.
+        """
+        published = {f.identity: f for f in self._store.checkpoint.told}
+        first_seen = {f.identity: f for f in self._findings} | published
+        self._findings = [first_seen.get(f.identity, f) for f in self._evaluator.findings]
+        # A finding stays here until its Event is delivered, even if it clears in the meantime.
+        self._unpublished |= {f.identity: f for f in self._findings if f.identity not in published}
 
     async def _reconcile(self, _: str) -> None:
         if (node := self._nodes.get(self._name)) is None:
             return
         with suppress(KeyError, ValueError):
-            self._judge.forget(_TIME.validate_python(node.annotations[keys.GPU_CLEARED_AT]))
+            self._evaluator.forget(_TIME.validate_python(node.annotations[keys.GPU_CLEARED_AT]))
         try:
             async with asyncio.timeout(_DELIVERY_SECONDS):
                 await self._write_conditions(node)
@@ -124,7 +138,7 @@ class Publisher:
     async def _write_conditions(self, node: Node) -> None:
         now = self._clock()
         if changed := changed_conditions(
-            node, self._judge, self._found, self._ledger.memory.since, now
+            node, self._evaluator, self._findings, self._store.checkpoint.since, now
         ):
             heartbeat = {"lastHeartbeatTime": format_time(now)}
             # This merges by type, so the kubelet's conditions are not touched.
@@ -133,24 +147,26 @@ class Publisher:
             self._nodes.remember(written)
 
     async def _write_events(self, node: Node) -> None:
-        ledger = self._ledger
-        for identity, finding in list(self._untold.items()):
-            await self._tell(_notice(finding, healthy=False), node)
-            # An escalation replaces its forerunner, which has not cleared.
-            others = (f for f in ledger.memory.told if f.identity[0] != finding.identity[0])
-            ledger.note(told=(*others, finding))
-            del self._untold[identity]
-        for finding in ledger.memory.told:
-            stands = finding.identity[0] in {f.identity[0] for f in self._found}
-            if not stands and finding.check in self._judge.decided:
-                await self._tell(_notice(finding, healthy=True), node)
-                ledger.note(told=tuple(f for f in ledger.memory.told if f != finding))
-        if skipped := sorted(self._judge.unsupported - set(ledger.memory.unsupported)):
+        """Publish one Event for each new finding, each cleared one, and newly skipped checks."""
+        store = self._store
+        for identity, finding in list(self._unpublished.items()):
+            await self._emit_event(_finding_event(finding, healthy=False), node)
+            # An escalated finding replaces the earlier one, which gets no Event for clearing.
+            others = (f for f in store.checkpoint.told if f.identity[0] != finding.identity[0])
+            store.update(told=(*others, finding))
+            del self._unpublished[identity]
+        for finding in store.checkpoint.told:
+            active = finding.identity[0] in {f.identity[0] for f in self._findings}
+            if not active and finding.check in self._evaluator.decided:
+                await self._emit_event(_finding_event(finding, healthy=True), node)
+                store.update(told=tuple(f for f in store.checkpoint.told if f != finding))
+        if skipped := sorted(self._evaluator.unsupported - set(store.checkpoint.unsupported)):
             message = f"skipped, as not supported: {'; '.join(skipped)}"
-            await self._tell(EventMessage(EventReason.GPU_CHECK_UNSUPPORTED, message), node)
-            ledger.note(unsupported=(*ledger.memory.unsupported, *skipped))
+            await self._emit_event(EventMessage(EventReason.GPU_CHECK_UNSUPPORTED, message), node)
+            store.update(unsupported=(*store.checkpoint.unsupported, *skipped))
 
-    async def _tell(self, notice: EventMessage, node: Node) -> None:
-        await self._events.deliver(notice, node)
-        say = log.info if notice.reason is EventReason.GPU_HEALTHY else log.warning
-        say(notice.reason, note=notice.message)
+    async def _emit_event(self, event: EventMessage, node: Node) -> None:
+        """Deliver the Event, and log it."""
+        await self._events.deliver(event, node)
+        write_log = log.info if event.reason is EventReason.GPU_HEALTHY else log.warning
+        write_log(event.reason, note=event.message)

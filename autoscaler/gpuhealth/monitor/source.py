@@ -1,4 +1,4 @@
-"""What DCGM and NVML have in common, as far as the monitor cares."""
+"""The interface that the monitor reads GPUs through, which DCGM and NVML both implement."""
 
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -13,32 +13,40 @@ class SourceError(Exception):
 
 
 class Incident(Model):
+    """One problem that a source reports in one poll, before any filtering or debouncing."""
+
     check: Check
     code: str
     gpu: Gpu | None = None
     text: str
     lasts_from: Time | None = None
-    """Of one that the source says only once. It holds until a reboot, or until it is cleared."""
+    """When it happened, if the source reports it only once, as with a fatal Xid.
+
+    Such a lasting incident counts until the machine reboots, or a person or a reset clears it.
+    """
 
 
 @dataclass
 class Reading:
-    """One poll. A GPU with no usable sample is left out of that sample's map."""
+    """The result of one poll. A GPU with no usable sample is left out of that sample's map."""
 
     checks: frozenset[Check]
     incidents: list[Incident] = field(default_factory=list)
     clock_reasons: dict[Gpu, int] = field(default_factory=dict)
     margins: dict[Gpu, tuple[int, int | None]] = field(default_factory=dict)
-    """Degrees to spare, and the figure at which the GPU slows down if the source knows it."""
+    """Each GPU's thermal margin in °C, and the margin below which it slows down, if known."""
     unsupported: set[str] = field(default_factory=set)
+    """The checks that were skipped because the GPU or the library lacks them."""
 
 
 class Source(Protocol):
-    """Any of these may block for ever."""
+    """A library that reports GPU health. Any of its methods may block for ever."""
 
-    def connect(self) -> None: ...
+    def connect(self) -> None:
+        """Open a session and find the GPUs, or raise SourceError."""
 
-    def read(self) -> Reading: ...
+    def read(self) -> Reading:
+        """Poll every GPU once, or raise SourceError."""
 
     def close(self) -> None:
-        """Never fails, and is harmless at any point."""
+        """End the session. This never fails, and may be called at any time."""

@@ -1,4 +1,4 @@
-"""The start-up gate: wait until DCGM works, and publish nothing."""
+"""The init container that waits until DCGM works. It publishes nothing."""
 
 import multiprocessing
 import signal
@@ -16,7 +16,8 @@ from autoscaler.runtime.log import Logger
 log = Logger("wait-for-dcgm")
 
 
-def _try(source: DcgmSource, parent: Connection) -> None:
+def _discover_in_child(source: DcgmSource, parent: Connection) -> None:
+    """Connect to DCGM in the child process, and send the parent the error or None."""
     try:
         source.discover()
     except (SourceError, StartupError) as error:
@@ -26,19 +27,22 @@ def _try(source: DcgmSource, parent: Connection) -> None:
 
 
 def _attempt(source: DcgmSource, seconds: float) -> str | None:
-    """Why DCGM is not ready. Only a process can be stopped in the middle of a native call."""
+    """Try DCGM once, and return why it is not ready, or None if it is.
+
+    The attempt runs in a child process, since only a process can be stopped during a native call.
+    """
     # This process has no thread and has not loaded libdcgm, so a fork is safe.
     context = multiprocessing.get_context("fork")
-    ours, theirs = context.Pipe(duplex=False)
-    child = context.Process(target=_try, args=(source, theirs), daemon=True)
+    receiver, sender = context.Pipe(duplex=False)
+    child = context.Process(target=_discover_in_child, args=(source, sender), daemon=True)
     child.start()
-    theirs.close()
+    sender.close()
     try:
-        outcome = ours.recv() if ours.poll(seconds) else f"no answer within {seconds:g}s"
+        outcome = receiver.recv() if receiver.poll(seconds) else f"no answer within {seconds:g}s"
     except EOFError:
         outcome = "the attempt's process died"
     finally:
-        ours.close()
+        receiver.close()
         child.kill()
         child.join(seconds)
     if isinstance(outcome, StartupError):
@@ -47,6 +51,7 @@ def _attempt(source: DcgmSource, seconds: float) -> str | None:
 
 
 def wait_for(source: DcgmSource, settings: StartupGate) -> None:
+    """Block until DCGM answers and finds a GPU."""
     while cause := _attempt(source, settings.connect_timeout_seconds):
         log.warning("DCGM is not ready", cause=cause)
         time.sleep(settings.retry_interval_seconds)
@@ -55,9 +60,12 @@ def wait_for(source: DcgmSource, settings: StartupGate) -> None:
 
 def run(config: Config) -> None:
     """Wait for the DCGM that the config names, as the init container does."""
-    where, settings = config.global_.dcgm, config.gpu_monitor
-    if where.mode.in_process:
-        raise StartupError(f"--wait-for-dcgm: global.dcgm.mode {where.mode} has none to wait for")
+    dcgm, settings = config.global_.dcgm, config.gpu_monitor
+    if dcgm.mode.in_process:
+        raise StartupError(
+            f"--wait-for-dcgm: global.dcgm.mode {dcgm.mode} uses no separate DCGM service, "
+            "so there is nothing to wait for: remove the flag"
+        )
     # A container's first process ignores a signal that it has no handler for.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
-    wait_for(DcgmSource(where, settings), settings.dcgm_connectivity.startup_gate)
+    wait_for(DcgmSource(dcgm, settings), settings.dcgm_connectivity.startup_gate)

@@ -1,4 +1,4 @@
-"""What the GPU monitor's node conditions mean for a slot."""
+"""Turns the GPU monitor's node conditions into the faults in a slot's status."""
 
 import hashlib
 from datetime import datetime
@@ -13,49 +13,61 @@ _LONGEST_MESSAGE = 8192
 
 
 def _fault(node: Node, condition: CoreCondition) -> GpuFault:
-    said = f"{condition.type} {condition.last_transition_time} {condition.message}"
+    """Return the fault that a true condition reports, with a mark that identifies this report."""
+    # Marks are stored in slots, so what is hashed here may not change.
+    report = f"{condition.type} {condition.last_transition_time} {condition.message}"
     return GpuFault(
         check=condition.type,
         message=condition.message[:_LONGEST_MESSAGE],
-        mark=hashlib.sha256(said.encode()).hexdigest()[:12],
+        mark=hashlib.sha256(report.encode()).hexdigest()[:12],
         boot_id=node.status.node_info.boot_id,
     )
 
 
-def _dcgm_may_be_away(view: SlotView) -> bool:
-    """A shutdown may stop DCGM before the monitor, and a GPU reset stops it on purpose."""
-    resetting = view.lock and view.lock.holder.startswith("GPUReset/")
+def _dcgm_may_be_stopped(view: SlotView) -> bool:
+    """Return whether DCGM is expected to be unreachable, so that this is no fault.
+
+    A shutdown may stop DCGM before the monitor, and a GPU reset stops it on purpose.
+    """
+    resetting = view.lock and view.lock.holder_kind == "GPUReset"
     return bool(view.leaving_claim or view.stopping_since or resetting)
 
 
 def review(view: SlotView, now: datetime) -> GpuHealth:
-    """The slot's record, brought up to date. Only the monitor or a person ends a fault."""
-    node, before = view.node, view.slot.gpu_health
-    said = {c.type: c for c in node.status.conditions if c.type in _CHECKS} if node else {}
-    reported = [_fault(node, c) for c in said.values() if c.status == "True"] if node else []
+    """Return the slot's GPU health, brought up to date with its Node's conditions.
 
-    order = view.slot.annotations.get(keys.CLEAR_GPU_FAULTS)
-    if order is not None and order != before.cleared:
+    A fault ends only when the monitor reports health, or a person sets the clear-gpu-faults
+    annotation. It outlives the Node and its conditions.
+    """
+    node, before = view.node, view.slot.gpu_health
+    conditions = {c.type: c for c in node.status.conditions if c.type in _CHECKS} if node else {}
+    reported = [_fault(node, c) for c in conditions.values() if c.status == "True"] if node else []
+
+    clear_request = view.slot.annotations.get(keys.CLEAR_GPU_FAULTS)
+    if clear_request is not None and clear_request != before.cleared:
         return GpuHealth(
-            cleared=order,
+            cleared=clear_request,
             cleared_at=now,
             dismissed=tuple(fault.mark for fault in reported),
             remediations=tuple(a for a in before.remediations if a.under_way),
         )
 
-    # A new Node says nothing until its monitor has polled. From then on, silence means health.
-    polled = (link := said.get(Check.CONNECTIVITY)) is not None and link.status == "False"
+    # A new Node has no conditions until its monitor has polled. After that, a missing condition
+    # means that its check is healthy.
+    polled = (
+        connectivity := conditions.get(Check.CONNECTIVITY)
+    ) is not None and connectivity.status == "False"
     faults = {
         fault.check: fault
         for fault in before.faults
-        if not (said[fault.check].status == "False" if fault.check in said else polled)
+        if not (conditions[fault.check].status == "False" if fault.check in conditions else polled)
     }
     dismissed = []
     for fault in reported:
         if (known := faults.get(fault.check)) and known.mark == fault.mark:
             continue
         unreachable = fault.check == Check.CONNECTIVITY and not known
-        if fault.mark in before.dismissed or (unreachable and _dcgm_may_be_away(view)):
+        if fault.mark in before.dismissed or (unreachable and _dcgm_may_be_stopped(view)):
             dismissed.append(fault.mark)
         elif not unreachable or (node and node.ready):
             faults[fault.check] = fault
@@ -64,5 +76,5 @@ def review(view: SlotView, now: datetime) -> GpuHealth:
         since=(before.since or now) if faults else None,
         note=before.note if faults else None,
         dismissed=tuple(dismissed),
-        cleared=order,
+        cleared=clear_request,
     )

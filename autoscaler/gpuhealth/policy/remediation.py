@@ -1,4 +1,4 @@
-"""When to try to mend a GPU fault, and how."""
+"""Decides whether to repair a GPU fault with a reset or a reboot, and when."""
 
 import hashlib
 from datetime import datetime
@@ -10,32 +10,42 @@ from autoscaler.api.scalars import format_duration
 from autoscaler.policy.slot_view import SlotView
 
 _REBOOTS = (Action.RESTART_BM, Action.RESTART_VM)
-_KEPT = 10  # the highest maxAttempts
+_ATTEMPTS_KEPT = (
+    10  # This is the highest value of maxAttempts, which is counted from the kept attempts.
+)
 
 
-def obstacle(view: SlotView) -> str | None:
+def blocked_reason(view: SlotView) -> str | None:
+    """Return why the slot may not be drained for remediation now, or None if it may."""
     claim = view.live_claim
     if view.slot.spec.maintenance:
         return "spec.maintenance is true"
-    if why := view.guarded or view.janitor_work:
-        return why.message
+    if blocker := view.guarded or view.janitor_work:
+        return blocker.message
     if not (claim and claim.phase is ClaimPhase.READY and view.up):
         return "the machine is not in service"
     return None
 
 
 def decide(view: SlotView, limits: Remedies, now: datetime) -> Remediation | str:
-    """The next attempt for a slot with faults and none under way, or why there is none."""
+    """Return the next attempt, or a note of why there is none.
+
+    The slot must have faults, and no attempt under way.
+    """
     slot, health = view.slot, view.slot.gpu_health
-    # The Node keeps its conditions through a reboot, which may well have been the cure.
-    fresh = [fault for fault in health.faults if fault.boot_id == view.boot_id]
-    if not fresh:
-        return "remediation waits for the monitor's word on this boot"
-    asked = [pair for fault in fresh for pair in recommendations(fault.message)]
-    reboot = any(action in _REBOOTS for _, action in asked)
-    uuids = sorted({uuid for uuid, action in asked if uuid and action == Action.COMPONENT_RESET})
+    # The Node keeps its conditions through a reboot, which may have cured the fault. So only a
+    # fault that was reported in the present boot counts.
+    current_faults = [fault for fault in health.faults if fault.boot_id == view.boot_id]
+    if not current_faults:
+        return "remediation waits for the GPU monitor's first report since the machine booted"
+    # A node condition has only its message to carry the actions. api/gpu.py owns that format.
+    recommended = [pair for fault in current_faults for pair in recommendations(fault.message)]
+    reboot = any(action in _REBOOTS for _, action in recommended)
+    uuids = sorted(
+        {uuid for uuid, action in recommended if uuid and action == Action.COMPONENT_RESET}
+    )
     if not (reboot or uuids):
-        return "neither a reset nor a reboot is recommended"
+        return "neither a reset nor a reboot is recommended for this fault, so it needs a person"
     suffix = hashlib.sha256(f"{slot.metadata.uid} {now.isoformat()}".encode()).hexdigest()[:10]
     attempt = Remediation(
         kind="RebootNode" if reboot else "GPUReset",
@@ -51,24 +61,28 @@ def decide(view: SlotView, limits: Remedies, now: datetime) -> Remediation | str
         covers = earlier.kind in (attempt.kind, "RebootNode") and earlier.started_at >= since
         if covers and earlier.stage is not Stage.CANCELLED:
             return f"{summary(earlier)}, and is not tried again"
-    spent = sum(earlier.started_at > since - limits.window for earlier in health.remediations)
-    if spent >= limits.max_attempts:
+    attempts_used = sum(
+        earlier.started_at > since - limits.window for earlier in health.remediations
+    )
+    if attempts_used >= limits.max_attempts:
         budget = f"{limits.max_attempts} attempts in {format_duration(limits.window)}"
         return f"nothing more is tried, as remediation is limited to {budget}"
-    return f"remediation waits: {wait}" if (wait := obstacle(view)) else attempt
+    return f"remediation waits: {wait}" if (wait := blocked_reason(view)) else attempt
 
 
 def summary(attempt: Remediation) -> str:
+    """Return one line about the attempt, for the slot's note and Events."""
     state = f"is {attempt.stage}" if attempt.under_way else attempt.stage
     detail = f" ({attempt.message})" if attempt.message else ""
     return f"{attempt.kind} {attempt.name} {state}{detail}"
 
 
 def with_attempt(health: GpuHealth, attempt: Remediation, now: datetime) -> GpuHealth:
+    """Return the slot's GPU health with this attempt added or updated."""
     others = [a for a in health.remediations if a.name != attempt.name]
     reset = attempt.kind == "GPUReset" and attempt.stage is Stage.SUCCEEDED
     return health.but(
-        remediations=(*others, attempt)[-_KEPT:],
+        remediations=(*others, attempt)[-_ATTEMPTS_KEPT:],
         note=summary(attempt) if health.faults else None,
         cleared_at=now if reset else health.cleared_at,
     )

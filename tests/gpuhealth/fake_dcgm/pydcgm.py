@@ -71,9 +71,9 @@ class DcgmGroupHealth:
             error = Struct(code=code, msg=text)
             return Struct(system=system, health=health, error=error, entityInfo=entity)
 
-        found = [incident(**told) for told in _call("Check").get("incidents", [])]
+        incidents = [incident(**fields) for fields in _call("Check").get("incidents", [])]
         # The real array has a fixed length, and what is past the count means nothing.
-        return Struct(incidentCount=len(found), incidents=[*found, incident(1, 1)])
+        return Struct(incidentCount=len(incidents), incidents=[*incidents, incident(1, 1)])
 
 
 class DcgmFieldGroup:
