@@ -8,7 +8,7 @@ import trustme
 from tests.real import network, scratch, start, write
 
 URL = f"https://{network.CONTROL_PLANE}:6443"
-SILENCE_SECONDS = 20
+SILENCE_SECONDS = 15
 """How long a kubelet may be silent before Ready turns Unknown. Kubernetes' default is 50s."""
 
 # Every namespace enforces `restricted` unless it says otherwise, but for these two.

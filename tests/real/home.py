@@ -1,7 +1,6 @@
 """The whole cluster, and what the tests do with it: type commands, look, and wait."""
 
 import asyncio
-import json
 import os
 import sys
 from contextlib import suppress
@@ -185,7 +184,8 @@ class Home:
         try:
             return await until(probe, f"{what} ({path})", PATIENCE)
         except LabError as error:
-            raise AssertionError(f"{error}; it is {json.dumps(last, indent=1)}") from None
+            status = yaml.dump(last and last.get("status", last))
+            raise AssertionError(f"{error}; it is:\n{status}") from None
 
     async def node_ready(self, machine):
         def usable(node):

@@ -9,6 +9,7 @@ import re
 import shutil
 import ssl
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from autoscaler import __version__
@@ -128,24 +129,25 @@ def _build_cluster_autoscaler(program, helm, kubelet):
 
 def _step(what, function, *arguments):
     began = time.monotonic()
-    print(f"{what} ... ", end="", flush=True)
     function(*arguments)
-    print(f"{time.monotonic() - began:.0f}s", flush=True)
+    print(f"{what} took {time.monotonic() - began:.0f}s.", flush=True)
 
 
 async def _main():
     kubernetes, helm = await binaries.locate(), await programs.find("helm")
     await coredns()
     archives().mkdir()
-    _step("Installing Debian for the nodes", _bootstrap, NODE_ROOT, *_NODE)
-    _step("Installing Debian for the base image", _bootstrap, _PYTHON_ROOT, *_PYTHON)
     # buildah keeps a cache there, wherever its storage is.
     run("mount", "-t", "tmpfs", "tmpfs", "/var/lib")
-    _step("Building the Dockerfile", _build_product)
-    _step("Building busybox", _build_busybox)
+    print("Building the nodes and the images, which takes a few minutes.", flush=True)
+    with ThreadPoolExecutor() as beside:
+        nodes = beside.submit(_step, "Debian for the nodes", _bootstrap, NODE_ROOT, *_NODE)
+        _step("Debian for the base image", _bootstrap, _PYTHON_ROOT, *_PYTHON)
+        _step("The Dockerfile", _build_product)
+        nodes.result()
+    _build_busybox()
     if program := cluster_autoscaler():
-        arguments = (program, helm, kubernetes / "kubelet")
-        _step("Wrapping cluster-autoscaler", _build_cluster_autoscaler, *arguments)
+        _build_cluster_autoscaler(program, helm, kubernetes / "kubelet")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.real import images
-from tests.real.home import condition, ipmi
+from tests.real.home import condition
 
 GPU = "nvidia.com/gpu"
 
@@ -38,22 +38,7 @@ async def device_plugin(home, desktop):
     )
 
 
-async def test_acpi_shuts_it_down_and_a_pending_pod_wakes_it_on_lan(
-    home, desktop, sample, host_network_allowed
-):
-    card = sample("wake-on-lan-ssh.yaml")["wakeOnLan"]
-    await home.configure(desktop, {**ipmi(desktop), "wakeOnLan": card})
-    first_boot = await home.boot_id(desktop)
-    await home.sleep(desktop)
-    assert (desktop.commands, desktop.powered) == (["ipmi soft"], False)
-
-    pod = await home.run_pod("render", "desktops")
-    assert pod["spec"]["nodeName"] == desktop.node
-    assert await home.boot_id(desktop) != first_boot
-    assert desktop.commands == ["ipmi soft", "magic packet"]
-
-
-async def test_after_a_resume_a_pod_gets_its_device(
+async def test_it_suspends_and_after_wake_on_lan_a_pod_gets_its_device(
     home, desktop, device_plugin, sample, host_network_allowed
 ):
     power = sample("wake-on-lan-ssh.yaml")
@@ -76,15 +61,22 @@ async def test_after_a_resume_a_pod_gets_its_device(
     assert await home.events(desktop, "ReadinessGateTimeout") == []
 
 
-async def test_ssh_shuts_it_down_and_then_its_plug_is_cut_and_boots_it(home, desktop, sample):
+async def test_ssh_shuts_it_down_its_plug_is_cut_and_a_pending_pod_boots_it(home, desktop, sample):
     await home.shell(
         "kubectl create secret generic desktop-01-plug --namespace homelab-autoscaler-system "
         "--from-literal=password=unasked"
     )
     await home.configure(desktop, sample("shelly.yaml"), powerOffSettle="10s")
+    first_boot = await home.boot_id(desktop)
     await home.sleep(desktop)
     assert (desktop.commands, desktop.powered) == (["plug off"], False)
 
-    await home.wake(desktop)
+    pod = await home.run_pod("render", "desktops")
+    assert pod["spec"]["nodeName"] == desktop.node
+    assert await home.boot_id(desktop) != first_boot
     assert desktop.commands == ["plug off", "plug on"]
-    await home.node_ready(desktop)
+
+
+async def test_its_bmc_shuts_it_down_through_acpi(home, desktop):
+    await home.sleep(desktop)
+    assert (desktop.commands, desktop.powered) == (["ipmi soft"], False)
