@@ -38,9 +38,16 @@ from autoscaler.cli.why import why
 )
 @click.version_option(__version__)
 def main() -> None:
-    """Let the Kubernetes cluster-autoscaler power physical machines on and off."""
+    """Let the Kubernetes cluster-autoscaler power physical machines on and off.
+
+    Each machine is described by a slot, and slots are arranged in Groups. A claim (NodeClaim) is a
+    request for one machine to be on.
+
+    For daily use there are status, why, wake and sleep. Check your manifests with validate, or
+    watch a simulation with demo. The Helm chart runs the operator and its helper commands for you.
+    """
 
 
 def plugin() -> None:
-    """The same as `kubectl homelab`."""
+    """Run the command line as the kubectl plugin `kubectl homelab`."""
     main(prog_name="kubectl homelab")

@@ -1,4 +1,4 @@
-"""Completion, for shells and for kubectl."""
+"""Tab completion, both for shells and for the kubectl plugin."""
 
 import sys
 from contextlib import suppress
@@ -10,8 +10,8 @@ from autoscaler.api.keys import APP, DEFAULT_NAMESPACE
 from autoscaler.cli.options import Target
 
 _VARIABLE = "_HOMELAB_AUTOSCALER_COMPLETE"
-_PATIENCE_SECONDS = 2
-# kubectl's directives.
+_TIMEOUT_SECONDS = 2
+# These directives tell kubectl whether to complete file names as well.
 _FILES, _NO_FILES = 0, 4
 
 
@@ -19,38 +19,49 @@ _FILES, _NO_FILES = 0, 4
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
 def completion(context: click.Context, shell: str) -> None:
-    """Print a shell's completion script.
+    """Print a shell's tab completion script.
+
+    To turn completion on, add the line for your shell to its start-up file:
 
     \b
-    bash, zsh:  source <(homelab-autoscaler completion bash)
-    fish:       homelab-autoscaler completion fish | source
+    bash:  source <(homelab-autoscaler completion bash)
+    zsh:   source <(homelab-autoscaler completion zsh)
+    fish:  homelab-autoscaler completion fish | source
     """
     if completer := get_completion_class(shell):
         click.echo(completer(context.find_root().command, {}, APP, _VARIABLE).source())
 
 
 def slot_names(context: click.Context, _: click.Parameter, typed: str) -> list[str]:
-    """A cluster that does not answer completes nothing, and says nothing."""
+    """Return the slots whose names begin with `typed`, or none if the cluster does not answer."""
     import asyncio
 
     from autoscaler.api.slot import Slot
 
-    given = context.params.get
-    target = Target(given("kubeconfig"), given("context"), given("namespace") or DEFAULT_NAMESPACE)
+    option = context.params.get
+    target = Target(
+        option("kubeconfig"), option("context"), option("namespace") or DEFAULT_NAMESPACE
+    )
     path = Slot.resource.path(target.namespace)
     with suppress(click.ClickException, TimeoutError):
-        listed = target.run(lambda c: asyncio.wait_for(c.list_metadata(path), _PATIENCE_SECONDS))
-        return [slot["name"] for slot in listed if slot["name"].startswith(typed)]
+        slots = target.run(
+            lambda client: asyncio.wait_for(client.list_metadata(path), _TIMEOUT_SECONDS)
+        )
+        return [slot["name"] for slot in slots if slot["name"].startswith(typed)]
     return []
 
 
 def for_kubectl() -> None:
-    """kubectl passes the words so far, and reads a choice from each line and then a directive."""
+    """Answer kubectl's request to complete a word.
+
+    kubectl passes the words typed so far. It reads one choice from each line of the output, and a
+    directive from the last.
+    """
     from autoscaler.cli import main
 
     *words, typed = sys.argv[1:] or [""]
-    found = ShellComplete(main, {}, APP, _VARIABLE).get_completions(words, typed)
-    plain = [item for item in found if item.type == "plain"]
+    completions = ShellComplete(main, {}, APP, _VARIABLE).get_completions(words, typed)
+    plain = [item for item in completions if item.type == "plain"]
     for item in plain:
         click.echo("\t".join(filter(None, (item.value, item.help))))
-    click.echo(f":{_NO_FILES if plain == found else _FILES}")
+    click.echo(f":{_NO_FILES if plain == completions else _FILES}")

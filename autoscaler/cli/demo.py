@@ -1,4 +1,4 @@
-"""`homelab-autoscaler demo`."""
+"""The command `homelab-autoscaler demo`."""
 
 from pathlib import Path
 
@@ -8,18 +8,25 @@ from autoscaler.cli.extras import needs_extra
 
 
 @click.command()
-@click.option("--keep", is_flag=True, help="Stay up afterwards, and print a kubeconfig.")
+@click.option(
+    "--keep",
+    is_flag=True,
+    help="Keep the simulated cluster running afterwards, and print its kubeconfig.",
+)
 @click.option(
     "--bin-dir",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     envvar="HOMELAB_AUTOSCALER_LAB_BIN",
     show_envvar=True,
-    help="Your own etcd, kube-apiserver, kube-scheduler, kube-controller-manager and kubectl.",
+    help="A directory with your own etcd, kube-apiserver, kube-scheduler, "
+    "kube-controller-manager and kubectl to run.",
 )
 def demo(keep: bool, bin_dir: Path | None) -> None:
-    """Watch a pod wake a simulated machine, on a real control plane on loopback.
+    """Watch a pod wake a simulated machine.
 
-    With CLUSTER_AUTOSCALER_BIN set, that cluster-autoscaler makes the decisions.
+    This starts a real Kubernetes control plane on 127.0.0.1, which the first run downloads. It does
+    not touch your cluster or your machines. A stand-in plays cluster-autoscaler, unless
+    CLUSTER_AUTOSCALER_BIN is the path of a real one.
     """
     import asyncio
 

@@ -1,4 +1,4 @@
-"""Commands whose libraries are optional."""
+"""Support for the commands whose libraries are an optional extra of the package."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +8,7 @@ import click
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
+    """Turn a failed import into an error that says which extra to install."""
     try:
         yield
     except ModuleNotFoundError as error:

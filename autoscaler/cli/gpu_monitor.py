@@ -1,4 +1,4 @@
-"""`homelab-autoscaler gpu-monitor`."""
+"""The command `homelab-autoscaler gpu-monitor`."""
 
 from pathlib import Path
 
@@ -14,29 +14,41 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 @click.command("gpu-monitor", context_settings={"show_default": True})
 @options.kubeconfig
-@click.option("--config", "file", type=_FILE, help="YAML with the keys of the chart's values.")
-@click.option("--node-name", envvar="NODE_NAME", show_envvar=True, help="This machine's Node.")
+@click.option(
+    "--config",
+    "file",
+    type=_FILE,
+    help="A YAML file of settings, with the same keys as the chart's values.",
+)
+@click.option(
+    "--node-name",
+    envvar="NODE_NAME",
+    show_envvar=True,
+    help="The name of this machine's Kubernetes Node.",
+)
 @click.option(
     "--bind-address",
     type=Address.parse,
     default="127.0.0.1:2112",
     metavar="HOST:PORT",
-    help="Serves /healthz and /metrics.",
+    help="Where to serve /healthz and /metrics.",
 )
 @click.option(
     "--state-dir",
     type=click.Path(file_okay=False, path_type=Path),
     default="/var/run/nvsentinel",
-    help="For what must survive a restart.",
+    help="The directory in which the monitor saves its state across restarts.",
 )
 @click.option(
     "--boot-id-file",
     type=_FILE,
     default="/proc/sys/kernel/random/boot_id",
-    help="An Xid is forgotten when this changes.",
+    help="The file with this boot's id. When it changes, earlier driver errors (Xids) are dropped.",
 )
 @click.option(
-    "--wait-for-dcgm", is_flag=True, help="Only wait until DCGM works, and publish nothing."
+    "--wait-for-dcgm",
+    is_flag=True,
+    help="Only wait until NVIDIA's DCGM answers, and then exit without reporting anything.",
 )
 def gpu_monitor(
     kubeconfig: Path | None,
@@ -47,7 +59,11 @@ def gpu_monitor(
     boot_id_file: Path,
     wait_for_dcgm: bool,
 ) -> None:
-    """Watch this machine's GPUs, and report faults on its Node."""
+    """Report this machine's GPU faults on its Node.
+
+    This polls the NVIDIA GPUs, and writes each fault as a node condition. The chart runs it as a
+    DaemonSet when global.gpuHealthMonitor.enabled is true.
+    """
     import re
     from functools import partial
 

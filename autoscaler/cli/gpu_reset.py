@@ -1,4 +1,4 @@
-"""`homelab-autoscaler gpu-reset`, which a GPUReset's Job runs."""
+"""The command `homelab-autoscaler gpu-reset`, which a GPUReset's Job runs."""
 
 import re
 from pathlib import Path
@@ -14,26 +14,33 @@ _GPU = r"GPU-[0-9a-f-]+|[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-9a-f]"
     envvar="NVIDIA_GPU_RESETS",
     show_envvar=True,
     default="",
-    help="UUIDs or PCI bus ids, with commas between them. Empty means every GPU.",
+    help="The GPUs to reset, as UUIDs or PCI bus ids separated by commas. By default, all.",
 )
 @click.option(
     "--driver-root",
     envvar="DRIVER_ROOT",
     show_envvar=True,
     default="/",
-    help="nvidia-smi runs in a chroot of this directory.",
+    help="Where the NVIDIA driver is installed. Unless it is /, nvidia-smi runs chrooted there.",
 )
 @click.option(
     "--syslog/--no-syslog",
     envvar="WRITE_SYSLOG_EVENT",
     show_envvar=True,
-    help="Write a line for each GPU to syslog.",
+    help="Write a line to syslog for each GPU that is reset.",
 )
 @click.option(
-    "--syslog-socket", type=click.Path(path_type=Path), default="/run/systemd/journal/dev-log"
+    "--syslog-socket",
+    type=click.Path(path_type=Path),
+    default="/run/systemd/journal/dev-log",
+    help="The socket that --syslog writes to.",
 )
 def gpu_reset(gpus: str, driver_root: str, syslog: bool, syslog_socket: Path) -> None:
-    """Reset this machine's GPUs with nvidia-smi. Nothing may have them open."""
+    """Reset this machine's GPUs with nvidia-smi.
+
+    No process may have the GPUs open. The Job of a GPUReset object runs this command, after the
+    janitor has stopped the GPU Operator's services on the node.
+    """
     wanted = [gpu.strip() for gpu in gpus.split(",")] if gpus.strip() else []
     for gpu in wanted:
         if not re.fullmatch(_GPU, gpu, re.IGNORECASE):

@@ -1,4 +1,4 @@
-"""`homelab-autoscaler migrate`."""
+"""The command `homelab-autoscaler migrate`."""
 
 import re
 from pathlib import Path
@@ -27,23 +27,31 @@ def _release_name(text: str) -> str:
     nargs=-1,
     type=click.Path(exists=True, allow_dash=True, path_type=Path),
 )
-@click.option("--in-place", "-i", is_flag=True, help="Rewrite the files instead of printing.")
-@click.option("--cluster", is_flag=True, help="Convert what is in the cluster instead of files.")
+@click.option(
+    "--in-place", "-i", is_flag=True, help="Rewrite the files, instead of printing the result."
+)
+@click.option(
+    "--cluster", is_flag=True, help="Convert the CRDs and objects in the cluster, instead of files."
+)
 @options.target
 @click.option(
     "--release",
     default=APP,
     type=_release_name,
     metavar="NAME",
-    help="The Helm release that is to adopt the CRDs.",
+    help="With --cluster: the name of the Helm release that you will install, to own the CRDs.",
 )
 @click.option(
     "--backup-dir",
     default=".",
     type=click.Path(file_okay=False, path_type=Path),
-    help="Where the old objects are saved first.",
+    help="With --cluster: the directory in which the old objects are saved first.",
 )
-@click.option("--dry-run", is_flag=True, help="Say what would be done, and what is in the way.")
+@click.option(
+    "--dry-run",
+    is_flag=True,
+    help="With --cluster: only print the plan, and anything that stands in its way.",
+)
 def migrate(
     paths: tuple[Path, ...],
     in_place: bool,
@@ -53,10 +61,14 @@ def migrate(
     backup_dir: Path,
     dry_run: bool,
 ) -> None:
-    """Move over from the Go operator: rewrite v1alpha1 as v2alpha1, in files or in the cluster.
+    """Convert the Go operator's manifests, or its cluster.
 
-    A PATH is a file, a directory, or - for standard input. Each change is reported on standard
-    error. If anything cannot be converted, nothing is written and the exit code is 1.
+    This rewrites slots and Groups from v1alpha1 to v2alpha1. A PATH is a file, a directory, or -
+    for standard input. The converted manifests are printed, unless you add --in-place. With
+    --cluster, the objects in the cluster are converted instead.
+
+    Each change is reported on standard error. If anything cannot be converted, nothing is written
+    and the exit code is 1.
     """
     if cluster:
         if paths or in_place:

@@ -1,4 +1,4 @@
-"""What the commands that talk to a cluster share."""
+"""The options and the connection that the commands which talk to a cluster share."""
 
 import re
 from collections.abc import Awaitable, Callable
@@ -21,12 +21,14 @@ Command = Callable[..., None]
 
 
 def namespace_name(text: str) -> str:
+    """Return the text if it is a valid namespace name, or raise ValueError."""
     if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", text):
         raise ValueError(f"{text!r} is not a namespace: use lower-case letters, digits and dashes")
     return text
 
 
 def duration(text: str) -> "timedelta":
+    """Parse a duration such as 2h. pydantic is imported late, to keep --help quick."""
     from autoscaler.api.scalars import parse_duration
 
     return parse_duration(text)
@@ -35,7 +37,8 @@ def duration(text: str) -> "timedelta":
 kubeconfig = click.option(
     "--kubeconfig",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Else $KUBECONFIG, the pod's service account, or ~/.kube/config.",
+    help="The kubeconfig to use. By default it is $KUBECONFIG, the pod's service account, "
+    "or ~/.kube/config.",
 )
 namespace = click.option(
     "--namespace",
@@ -46,10 +49,15 @@ namespace = click.option(
     show_default=True,
     type=namespace_name,
     metavar="NAME",
-    help="Where the slots, Groups, claims and power Jobs are.",
+    help="The operator's namespace, which holds the slots, Groups, claims and power Jobs.",
 )
 output = click.option(
-    "--output", "-o", type=click.Choice(["text", "json"]), default="text", show_default=True
+    "--output",
+    "-o",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    show_default=True,
+    help="Print text for people, or JSON for scripts.",
 )
 
 
@@ -62,7 +70,11 @@ class Target:
     namespace: str
 
     def run(self, work: Callable[["Client"], Awaitable[T]], *mistakes: type[Exception]) -> T:
-        """The cluster's refusals, and `mistakes`, end in a plain message."""
+        """Connect to the cluster, and return the result of `work`.
+
+        An error from the API server or the kubeconfig, or of a type in `mistakes`, ends the command
+        with a plain message in place of a traceback.
+        """
         import asyncio
 
         from autoscaler.kube.client import Client
@@ -80,11 +92,15 @@ class Target:
 
 
 def target(command: Command) -> Command:
-    """Adds --kubeconfig, --context and --namespace, and passes them on as `target`."""
+    """Add --kubeconfig, --context and --namespace to a command, which gets them as `target`."""
 
     @wraps(command)
     def bundled(kubeconfig: Path | None, context: str | None, namespace: str, **rest: Any) -> None:
         command(target=Target(kubeconfig, context, namespace), **rest)
 
-    context = click.option("--context", metavar="NAME", help="Else the kubeconfig's current one.")
+    context = click.option(
+        "--context",
+        metavar="NAME",
+        help="The kubeconfig context to use. By default it is the current one.",
+    )
     return kubeconfig(context(namespace(bundled)))

@@ -1,4 +1,4 @@
-"""`homelab-autoscaler run`."""
+"""The command `homelab-autoscaler run`."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -12,7 +12,9 @@ from autoscaler.runtime.address import Address, StartupError
 _DIRECTORY = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
-def _address(flag: str, port: int, help_text: str) -> Callable[[options.Command], options.Command]:
+def _address_option(
+    flag: str, port: int, help_text: str
+) -> Callable[[options.Command], options.Command]:
     return click.option(
         flag, type=Address.parse, default=f"127.0.0.1:{port}", metavar="HOST:PORT", help=help_text
     )
@@ -24,30 +26,54 @@ def _address(flag: str, port: int, help_text: str) -> Callable[[options.Command]
 @click.option(
     "--config",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="YAML with the keys of the chart's values.",
+    help="A YAML file of settings, with the same keys as the chart's values.",
 )
 @click.option(
-    "--leader-elect", is_flag=True, help="Run the controllers only while holding a Lease."
+    "--leader-elect",
+    is_flag=True,
+    help="Run the controllers only while this replica is the elected leader. "
+    "Set this if there is more than one replica.",
 )
-@_address("--grpc-server-address", 50051, "Where cluster-autoscaler calls.")
+@_address_option(
+    "--grpc-server-address", 50051, "Where to serve the gRPC API that cluster-autoscaler calls."
+)
 @click.option(
-    "--grpc-cert-dir", type=_DIRECTORY, help="Holds tls.crt, tls.key and ca.crt, for mutual TLS."
+    "--grpc-cert-dir",
+    type=_DIRECTORY,
+    help="A directory with tls.crt, tls.key and ca.crt. It turns on mutual TLS for gRPC.",
 )
-@click.option("--grpc-insecure", is_flag=True, help="Allow plain gRPC off loopback.")
-@_address("--webhook-bind-address", 9443, "Serves /validate and /park-node.")
+@click.option(
+    "--grpc-insecure",
+    is_flag=True,
+    help="Allow gRPC without TLS on an address other than loopback. "
+    "Anyone who reaches that address can power machines off.",
+)
+@_address_option("--webhook-bind-address", 9443, "Where to serve the admission webhooks.")
 @click.option(
     "--webhook-cert-dir",
     type=_DIRECTORY,
-    help="Holds tls.crt and tls.key. Without it there is no webhook.",
+    help="A directory with the webhooks' tls.crt and tls.key. Without it, no webhook is served.",
 )
-@_address("--health-probe-bind-address", 8081, "Serves /healthz and /readyz.")
-@_address("--metrics-bind-address", 8080, "Serves /metrics.")
+@_address_option("--health-probe-bind-address", 8081, "Where to serve /healthz and /readyz.")
+@_address_option("--metrics-bind-address", 8080, "Where to serve /metrics for Prometheus.")
 @click.option(
-    "--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info"
+    "--log-level",
+    type=click.Choice(["debug", "info", "warning", "error"]),
+    default="info",
+    help="The least severe messages to log.",
 )
-@click.option("--log-format", type=click.Choice(["text", "json"]), default="text")
+@click.option(
+    "--log-format",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    help="Log lines of text, or one JSON object on each line.",
+)
 def run(grpc_insecure: bool, log_level: str, log_format: str, **flags: Any) -> None:
-    """Run the operator: the cloud provider, the controllers and the webhook."""
+    """Run the operator.
+
+    It answers cluster-autoscaler as its cloud provider, powers machines on and off, and serves the
+    admission webhooks. The Helm chart runs this for you.
+    """
     import asyncio
 
     from autoscaler.kube.errors import ConfigError

@@ -1,4 +1,4 @@
-"""`homelab-autoscaler status`."""
+"""The command `homelab-autoscaler status`."""
 
 import click
 
@@ -8,10 +8,19 @@ from autoscaler.cli import options
 @click.command()
 @options.target
 @options.output
-@click.option("--watch", "-w", is_flag=True, help="Show it again at each change, until Ctrl-C.")
-@click.option("--devices", is_flag=True, help="List each machine's devices, asleep or not.")
+@click.option(
+    "--watch", "-w", is_flag=True, help="Print the status again at each change, until Ctrl-C."
+)
+@click.option(
+    "--devices",
+    is_flag=True,
+    help="List each machine's GPUs and other devices instead, even while it sleeps.",
+)
 def status(target: options.Target, output: str, watch: bool, devices: bool) -> None:
-    """Show the groups and slots: their phases, their holds, and what sleep has saved."""
+    """Show the state of every group and machine.
+
+    For each slot this shows its phase, what keeps its machine on, and what sleep has saved.
+    """
     if devices and watch:
         raise click.UsageError("--devices cannot be watched: leave out --watch")
     from autoscaler.console import devices as inventory

@@ -1,4 +1,4 @@
-"""`homelab-autoscaler validate`."""
+"""The command `homelab-autoscaler validate`."""
 
 import json
 from pathlib import Path
@@ -12,8 +12,11 @@ if TYPE_CHECKING:
     from autoscaler.policy.reserved_keys import Taken
 
 
-def _taken(file: Path) -> "Taken":
-    """The keys that the modules write. What would stop the operator's start stops this too."""
+def _keys_reserved_by_modules(file: Path) -> "Taken":
+    """Return the Node keys that the modules enabled in a config file write.
+
+    A config that would stop the operator from starting ends this command too.
+    """
     from autoscaler.policy.reserved_keys import taken_by_modules
     from autoscaler.runtime import log
     from autoscaler.runtime.address import StartupError
@@ -39,26 +42,36 @@ def _taken(file: Path) -> "Taken":
     envvar="HOMELAB_AUTOSCALER_NAMESPACE",
     default=DEFAULT_NAMESPACE,
     show_default=True,
-    help="For objects that name none.",
+    help="The namespace to assume for objects that name none.",
 )
-@click.option("--output", "-o", type=click.Choice(["text", "json"]), default="text")
+@click.option(
+    "--output",
+    "-o",
+    type=click.Choice(["text", "json"]),
+    default="text",
+    help="Print text for people (the default), or JSON for scripts.",
+)
 @click.option(
     "--config",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="The operator's, or the chart's values. A module that is on reserves keys.",
+    help="Your chart values or the operator's config file. It is checked too, and slots may "
+    "then not declare the keys that an enabled module, such as the labeler, writes.",
 )
 def validate(paths: tuple[Path, ...], namespace: str, output: str, config: Path | None) -> None:
-    """Check slots, Groups and claims with no cluster, and show each group's template.
+    """Check your manifests, without a cluster.
 
-    A PATH is a file, a directory, or - for standard input. Exits 1 if there are errors.
+    This checks slots, Groups and claims as the API server and the webhook would. It also prints
+    each group's template: the example node by which cluster-autoscaler judges whether a pod fits.
+
+    A PATH is a file, a directory, or - for standard input. The exit code is 1 if there are errors.
     """
     from autoscaler.validate import check, documents, report
 
-    taken = _taken(config) if config else frozenset()
+    taken = _keys_reserved_by_modules(config) if config else frozenset()
     result = check.everything(documents.read(paths), namespace, taken)
-    shown = (
+    text = (
         json.dumps(report.as_json(result), indent=2) if output == "json" else report.as_text(result)
     )
-    click.echo(shown)
+    click.echo(text)
     if result.errors:
         raise SystemExit(1)

@@ -1,4 +1,4 @@
-"""`homelab-autoscaler wake` and `sleep`."""
+"""The commands `homelab-autoscaler wake` and `sleep`."""
 
 from datetime import timedelta
 
@@ -8,7 +8,8 @@ from autoscaler.cli import options
 from autoscaler.cli.completion import slot_names
 
 
-def _shared(command: options.Command) -> options.Command:
+def _shared_options(command: options.Command) -> options.Command:
+    """Add the arguments and options that `wake` and `sleep` have in common."""
     for decorate in (
         click.option(
             "--timeout",
@@ -16,9 +17,13 @@ def _shared(command: options.Command) -> options.Command:
             default="30m",
             show_default=True,
             metavar="DURATION",
-            help="When --wait gives up. The request stands.",
+            help="How long --wait waits. Giving up does not cancel the request.",
         ),
-        click.option("--wait", is_flag=True, help="Show the progress, and exit 1 if it fails."),
+        click.option(
+            "--wait",
+            is_flag=True,
+            help="Wait for the result, print each step, and exit with 1 if a machine fails.",
+        ),
         options.output,
         options.target,
         click.argument("slots", metavar="SLOT...", nargs=-1, shell_complete=slot_names),
@@ -28,14 +33,14 @@ def _shared(command: options.Command) -> options.Command:
 
 
 @click.command()
-@_shared
-@click.option("--all", "every", is_flag=True, help="Every slot that is not in maintenance.")
+@_shared_options
+@click.option("--all", "every", is_flag=True, help="Wake every slot that is not in maintenance.")
 @click.option(
     "--for",
     "hold",
     type=options.duration,
     metavar="DURATION",
-    help="Keep it on for this long, such as 2h. Else it sleeps again once it is idle.",
+    help="Keep the machines on for this long, such as 2h. Otherwise they sleep again once idle.",
 )
 def wake(
     target: options.Target,
@@ -46,7 +51,11 @@ def wake(
     every: bool,
     hold: timedelta | None,
 ) -> None:
-    """Wake machines, by making a claim for each."""
+    """Power machines on.
+
+    A SLOT is the name of a slot or of its Kubernetes Node. This creates a claim for each, and the
+    operator then powers the machine on.
+    """
     if every == bool(slots):
         raise click.UsageError("name some slots, or else give --all")
     from autoscaler.console.wake_sleep import Switch
@@ -56,8 +65,13 @@ def wake(
 
 
 @click.command()
-@_shared
-@click.option("--override-guards", is_flag=True, help="Even if it holds storage or the like.")
+@_shared_options
+@click.option(
+    "--override-guards",
+    is_flag=True,
+    help="Shut a machine down even if a guard keeps it on, for example because it stores "
+    "Longhorn or Ceph data.",
+)
 def sleep(
     target: options.Target,
     slots: tuple[str, ...],
@@ -66,7 +80,11 @@ def sleep(
     timeout: timedelta,
     override_guards: bool,
 ) -> None:
-    """Drain machines and shut them down, by deleting their claims."""
+    """Drain machines and power them off.
+
+    A SLOT is the name of a slot or of its Kubernetes Node. This deletes each one's claim, and the
+    operator then evicts its pods and shuts it down.
+    """
     if not slots:
         raise click.UsageError("name a slot")
     from autoscaler.console.wake_sleep import Switch

@@ -1,4 +1,4 @@
-"""`homelab-autoscaler why`."""
+"""The command `homelab-autoscaler why`."""
 
 import click
 
@@ -11,9 +11,12 @@ from autoscaler.cli.completion import slot_names
 @options.target
 @options.output
 def why(target: options.Target, subject: str, output: str) -> None:
-    """Say why a machine is on or did not come up, or why a pod wakes none.
+    """Explain the state of a machine or a Pending pod.
 
-    A pod is looked for in every namespace, unless its own is given.
+    For a SLOT, this says who wanted the machine on and what keeps it on, or why it did not come up.
+    For a pod, it says why each group can or cannot take it.
+
+    A pod is looked for in every namespace, unless you write pod/NAMESPACE/NAME.
     """
     from autoscaler.console import why
 
