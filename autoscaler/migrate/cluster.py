@@ -1,4 +1,4 @@
-"""`migrate --cluster`: looks, refuses or saves a backup, and carries the plan out."""
+"""Runs `migrate --cluster`: it checks the cluster, saves a backup and carries out the plan."""
 
 import asyncio
 import os
@@ -19,17 +19,20 @@ from autoscaler.validate.check import OLD_VERSION
 from autoscaler.validate.report import count, printable
 
 # The API server takes a moment to serve a new version, and to forget a deleted webhook.
-_PATIENCE_SECONDS = 20
+_RETRY_SECONDS = 20
 
 
-def _say(line: str) -> None:
+def _print(line: str) -> None:
     click.echo(printable(line), err=True)
 
 
-def _back_up(found: discover.Survey, directory: Path, now: datetime) -> str:
-    """To a new file that only its owner can read: a power pod's arguments may hold a password."""
-    nodes = filter(None, map(found.node_of, found.slots))
-    items = [*found.crds, *found.objects, *found.webhooks, *found.jobs, *nodes]
+def _back_up(survey: discover.Survey, directory: Path, now: datetime) -> str:
+    """Save the old objects to a new file, and return its name.
+
+    Only the file's owner can read it, because a power pod's arguments may hold a password.
+    """
+    nodes = filter(None, map(survey.node_of, survey.slots))
+    items = [*survey.crds, *survey.objects, *survey.webhooks, *survey.jobs, *nodes]
     try:
         directory.mkdir(parents=True, exist_ok=True)
         prefix = f"{keys.APP}-{now:%Y%m%dT%H%M%SZ}-"
@@ -48,10 +51,11 @@ def _back_up(found: discover.Survey, directory: Path, now: datetime) -> str:
 
 
 async def _apply_as_helm(client: Client, write: plan.Write) -> Json:
+    """Apply an object on the server as Helm would, and leave Helm as its only field manager."""
     query = {"fieldManager": plan.HELM, "force": "true"}
-    answer = await client.patch(write.path, write.body, "apply", query)
+    response = await client.patch(write.path, write.body, "apply", query)
     # Helm 4 applies on the server, and any other manager would make its install a conflict.
-    entries = answer["metadata"]["managedFields"]
+    entries = response["metadata"]["managedFields"]
     kept = [
         entry
         for entry in entries
@@ -59,11 +63,12 @@ async def _apply_as_helm(client: Client, write: plan.Write) -> Json:
         or (entry["manager"], entry["operation"]) == (plan.HELM, "Apply")
     ]
     if kept == entries:
-        return answer
+        return response
     return await client.patch(write.path, {"metadata": {"managedFields": kept}})
 
 
 async def _send(client: Client, write: plan.Write, version: str | None) -> Json:
+    """Send one write. A patch is made conditional on the resourceVersion, if one is given."""
     if write.verb == "apply":
         return await _apply_as_helm(client, write)
     if write.verb == "delete":
@@ -79,51 +84,52 @@ async def _send(client: Client, write: plan.Write, version: str | None) -> Json:
 
 
 async def carry_out(client: Client, step: plan.Step) -> None:
+    """Send a step's writes in order, and retry each while the API server is not ready for it."""
     version = step.version
     for write in step.writes:
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _RETRY_SECONDS
         while True:
             try:
-                answer = await _send(client, write, version)
+                response = await _send(client, write, version)
                 break
             except ApiError as error:
                 if error.status not in (404, 429, 500, 503) or time.monotonic() > deadline:
                     raise
                 await asyncio.sleep(0.2)
-        version = version and answer["metadata"]["resourceVersion"]
+        version = version and response["metadata"]["resourceVersion"]
 
 
 async def _convert(
     client: Client, namespace: str, release: str, backups: Path, dry_run: bool
 ) -> None:
-    found, now = await discover.take(client), datetime.now(UTC)
-    if not found.crds:
-        _say(f"Nothing to do: the cluster at {client.server} has no {keys.DOMAIN}/{OLD_VERSION}")
+    survey, now = await discover.take(client), datetime.now(UTC)
+    if not survey.crds:
+        _print(f"Nothing to do: the cluster at {client.server} has no {keys.DOMAIN}/{OLD_VERSION}")
         return
-    findings = preflight.find(found, namespace, now)
+    findings = preflight.find(survey, namespace, now)
     errors = sum(not finding.warning for finding in findings)
-    steps = list(plan.steps(found, release, namespace))
+    steps = list(plan.steps(survey, release, namespace))
     for line in (line for step in steps for line in step.lines) if dry_run else ():
-        _say(f"plan: {line}")
+        _print(f"plan: {line}")
     for finding in sorted(findings, key=lambda finding: not finding.warning):
-        _say(f"{'warning' if finding.warning else 'error'}: {finding}")
+        _print(f"{'warning' if finding.warning else 'error'}: {finding}")
     if errors:
-        _say(f"{count(errors, 'error')}, so nothing was changed")
+        _print(f"{count(errors, 'error')}, so nothing was changed")
         raise SystemExit(1)
     if dry_run:
-        _say("Nothing is in the way. This was a dry run, so nothing was changed")
+        _print("Nothing is in the way. This was a dry run, so nothing was changed")
         return
-    _say(f"Saved the old objects in {_back_up(found, backups, now)}")
+    _print(f"Saved the old objects in {_back_up(survey, backups, now)}")
     for step in steps:
         await carry_out(client, step)
         for line in step.lines:
-            _say(line)
-    _say(
-        f"Converted {count(len(found.objects), 'object')}. "
+            _print(line)
+    _print(
+        f"Converted {count(len(survey.objects), 'object')}. "
         "Now uninstall the Go operator, and then install the chart"
     )
-    # Its garbage collector goes on asking for each object under the version that it first saw.
-    _say(
+    # The garbage collector keeps asking for each object under the version that it first saw.
+    _print(
         "Restart kube-controller-manager when it suits you: "
         "until then, a foreground deletion of one of these objects never ends"
     )
@@ -137,6 +143,7 @@ async def convert(
     backups: Path,
     dry_run: bool,
 ) -> None:
+    """Convert the cluster, or with `dry_run` only print the plan. Errors end with a remedy."""
     try:
         async with Client.connect(kubeconfig, context) as client:
             await _convert(client, namespace, release, backups, dry_run)
@@ -148,7 +155,11 @@ async def convert(
         elif error.status in (401, 403):
             remedy = "use a cluster administrator's --kubeconfig"
         else:
-            remedy = "put that right" if error.status else "check the kubeconfig and the network"
+            remedy = (
+                "fix what the API server reports"
+                if error.status
+                else "check the kubeconfig and the network"
+            )
         raise click.ClickException(
             printable(f"{error}: {remedy}, and run this again. It carries on where it stopped")
         ) from error

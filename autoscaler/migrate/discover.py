@@ -1,4 +1,4 @@
-"""Reads all that the Go operator has left in a cluster."""
+"""Reads everything that the Go operator has left in a cluster."""
 
 import base64
 import binascii
@@ -39,18 +39,22 @@ _OLD_LEASE = "1076db86.homecluster.dev"
 
 @dataclass(frozen=True)
 class Release:
+    """A Helm release that owns the Go operator or its CRDs."""
+
     name: str
     namespace: str
     objects: list[Json]
-    """As Helm recorded them. `helm uninstall` goes by this, and not by what is in the cluster."""
+    """The objects as Helm recorded them. `helm uninstall` deletes by this record."""
 
 
 @dataclass
 class Survey:
+    """The objects in a cluster that bear on its conversion, as the API server returned them."""
+
     crds: list[Json] = field(default_factory=list)
-    """Those that still have the old version."""
+    """Our CRDs that still have the old version."""
     objects: list[Json] = field(default_factory=list)
-    """Their Groups and slots, in every namespace, as a version is stored for all of them."""
+    """Their Groups and slots in every namespace, because a CRD's version applies to all."""
     nodes: dict[str, Json] = field(default_factory=dict)
     webhooks: list[Json] = field(default_factory=list)
     jobs: list[Json] = field(default_factory=list)
@@ -63,28 +67,37 @@ class Survey:
 
     @property
     def slots(self) -> list[Json]:
-        return [found for found in self.objects if found["kind"] == Slot.resource.kind]
+        return [manifest for manifest in self.objects if manifest["kind"] == Slot.resource.kind]
 
     def node_of(self, slot: Json) -> Json | None:
         return self.nodes.get(text_at(slot, "spec", "kubernetesNodeName"))
 
 
-def place(found: Json) -> tuple[str, str]:
-    """The namespace and the name."""
-    return text_at(found, "metadata", "namespace"), text_at(found, "metadata", "name")
+def place(manifest: Json) -> tuple[str, str]:
+    """Return an object's namespace and name."""
+    return text_at(manifest, "metadata", "namespace"), text_at(manifest, "metadata", "name")
 
 
-def title(found: Json) -> str:
-    kind = "slot" if found["kind"] == "Node" and found["apiVersion"] != "v1" else found["kind"]
-    return f"{kind} {'/'.join(filter(None, place(found)))}"
+def title(manifest: Json) -> str:
+    """Return how messages name an object, such as `slot default/nas`."""
+    kind = (
+        "slot"
+        if manifest["kind"] == "Node" and manifest["apiVersion"] != "v1"
+        else manifest["kind"]
+    )
+    return f"{kind} {'/'.join(filter(None, place(manifest)))}"
 
 
 def old_resource(kind: str) -> Resource:
+    """Return where the API server serves the v1alpha1 version of a kind."""
     return Resource(OLD_API_VERSION, kind, KINDS[kind].resource.plural)
 
 
 def is_old_hook(hook: Json) -> bool:
-    """Not a policy engine's, which may cover the old version among other things."""
+    """Return whether a webhook is the Go operator's.
+
+    A policy engine's webhook may cover the old version among other things, and is not.
+    """
     return text_at(hook, "name") == f"vnode-{OLD_VERSION}.kb.io" and all(
         rule.get("apiGroups") == [keys.DOMAIN] for rule in list_at(hook, "rules")
     )
@@ -93,6 +106,7 @@ def is_old_hook(hook: Json) -> bool:
 async def _list(
     client: Client, resource: Resource, namespace: str = "", **query: str
 ) -> list[Json]:
+    """Return all objects of a kind, each with the apiVersion and kind that a list leaves out."""
     head = {"apiVersion": resource.api_version, "kind": resource.kind}
     return [
         {**head, **item}
@@ -101,31 +115,34 @@ async def _list(
     ]
 
 
-def _recorded(secret: Json) -> Iterator[Json]:
+def _recorded_objects(secret: Json) -> Iterator[Json]:
+    """Yield the objects in a Helm release's Secret, or none if it cannot be decoded."""
     with suppress(binascii.Error, OSError, EOFError, ValueError):
         packed = base64.b64decode(base64.b64decode(text_at(secret, "data", "release")))
-        manifest = text_at(json.loads(gzip.decompress(packed)), "manifest")
-        for document in documents.parse("", manifest.encode()):
+        text = text_at(json.loads(gzip.decompress(packed)), "manifest")
+        for document in documents.parse("", text.encode()):
             if isinstance(document.value, dict):
                 yield document.value
 
 
 async def _releases(client: Client, members: list[Json]) -> list[Release]:
+    """Return the installed Helm releases that own any of these objects."""
     owners = {
-        (notes.get(RELEASE_NAMESPACE, ""), notes[RELEASE_NAME])
+        (annotations.get(RELEASE_NAMESPACE, ""), annotations[RELEASE_NAME])
         for member in members
-        if RELEASE_NAME in (notes := mapping_at(member, "metadata", "annotations"))
+        if RELEASE_NAME in (annotations := mapping_at(member, "metadata", "annotations"))
     }
     releases = []
     for namespace, name in sorted(owners):
         records = await _list(client, _SECRETS, namespace, labelSelector=f"owner=helm,name={name}")
         records.sort(key=lambda record: int(at(record, "metadata", "labels", "version") or 0))
         if records and at(records[-1], "metadata", "labels", "status") != "uninstalled":
-            releases.append(Release(name, namespace, list(_recorded(records[-1]))))
+            releases.append(Release(name, namespace, list(_recorded_objects(records[-1]))))
     return releases
 
 
 async def take(client: Client) -> Survey:
+    """Read the cluster into a Survey, which is empty if no CRD has the old version."""
     survey = Survey()
     for name, kind in KINDS.items():
         with suppress(NotFoundError):
@@ -138,9 +155,9 @@ async def take(client: Client) -> Survey:
         return survey
     survey.nodes = {place(node)[1]: node for node in await _list(client, Node.resource)}
     survey.webhooks = [
-        found
-        for found in await _list(client, WEBHOOKS)
-        if any(map(is_old_hook, list_at(found, "webhooks")))
+        manifest
+        for manifest in await _list(client, WEBHOOKS)
+        if any(map(is_old_hook, list_at(manifest, "webhooks")))
     ]
     survey.jobs = await _list(client, Job.resource, labelSelector=_OLD_POWER)
     survey.power_pods = await _list(client, Pod.resource, labelSelector=_OLD_POWER)

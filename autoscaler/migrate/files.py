@@ -1,4 +1,4 @@
-"""`migrate PATH...`: converts every file first, and only then prints or writes."""
+"""Runs `migrate PATH...`. It converts every file first, and only then prints or writes any."""
 
 import os
 import shutil
@@ -16,13 +16,16 @@ from autoscaler.validate.report import as_line, count, printable
 
 
 def _as_one_stream(contents: list[bytes]) -> bytes:
+    """Join the files' contents into one YAML stream. A single file is returned as it is."""
     if len(contents) == 1:
         return contents[0]
     pieces = []
     for content in contents:
         text = content.decode(documents.encoding_of(content), "replace").removeprefix(documents.BOM)
-        is_json = text.lstrip().startswith("{")  # objects in a row are no YAML stream
-        for piece in [text[a:b] for a, b in documents.spans(text)] if is_json else [text]:
+        is_json = text.lstrip().startswith("{")  # JSON objects need --- between them too.
+        for piece in (
+            [text[start:end] for start, end in documents.spans(text)] if is_json else [text]
+        ):
             if piece.strip():
                 opening = "" if piece.startswith("---") else "---\n"
                 pieces.append(opening + piece + ("" if piece.endswith("\n") else "\n"))
@@ -30,19 +33,22 @@ def _as_one_stream(contents: list[bytes]) -> bytes:
 
 
 def _stage(target: Path, content: bytes, staged: dict[Path, Path]) -> None:
+    """Write a temporary file beside the target, with its owner and mode, and note it in
+    `staged`.
+    """
     descriptor, name = tempfile.mkstemp(prefix=".migrate-", dir=target.parent)
     staged[target] = Path(name)
     with os.fdopen(descriptor, "wb") as file:
         file.write(content)
         file.flush()
         os.fsync(descriptor)
-    with suppress(PermissionError, AttributeError):  # not root, or Windows
+    with suppress(PermissionError, AttributeError):  # chown needs root, and Windows has none.
         os.chown(name, target.stat().st_uid, target.stat().st_gid)
     shutil.copymode(target, name)
 
 
 def _write(contents: Mapping[str, bytes]) -> None:
-    """All are written beside their targets before the first is replaced."""
+    """Replace the files. All new contents are on disk before the first file is replaced."""
     staged: dict[Path, Path] = {}
     name, outcome = "", "Nothing was written"
     try:
@@ -64,14 +70,16 @@ def _write(contents: Mapping[str, bytes]) -> None:
 
 
 def migrate(paths: Iterable[Path], in_place: bool) -> None:
+    """Convert the files, report each change, and print the result or write it in place."""
     report = manifests.Report()
     old, new, names = {}, {}, []
-    for found in documents.contents(paths):
-        if isinstance(found, Document):
-            names.append(found.file)
-            report.add(found, *found.findings)
+    for source in documents.contents(paths):
+        if isinstance(source, Document):
+            names.append(source.file)
+            report.add(source, *source.findings)
         else:
-            name, old[found[0]] = found
+            name, content = source
+            old[name] = content
             names.append(name)
             new[name] = manifests.convert(name, old[name], report)
     if not names:

@@ -1,4 +1,4 @@
-"""Converts the text of one file."""
+"""Converts the text of one file from v1alpha1, and keeps its comments and layout."""
 
 import re
 from collections.abc import Iterator
@@ -16,12 +16,14 @@ from autoscaler.validate.documents import Document
 from webhooks.findings import Finding, Path, at, text_at
 
 _BY_HAND = f"write {keys.API_VERSION} by hand"
-_POINTER = re.compile(r"/?spec[/.](powerState|maxSize)\b")
-_OLD_WORDS = re.compile(rf"homecluster\.dev\\?/{OLD_VERSION}", re.IGNORECASE)
+_RETIRED_FIELD_POINTER = re.compile(r"/?spec[/.](powerState|maxSize)\b")
+_OLD_VERSION_MENTION = re.compile(rf"homecluster\.dev\\?/{OLD_VERSION}", re.IGNORECASE)
 
 
 @dataclass
 class Report:
+    """The changes, errors and warnings collected over all the files that are converted."""
+
     changes: list[Located] = field(default_factory=list)
     findings: list[Located] = field(default_factory=list)
     objects: int = 0
@@ -35,6 +37,7 @@ class Report:
 
 
 def _walk(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Yield the value and everything nested in it, each with its path."""
     yield path, value
     if isinstance(value, dict | list):
         for step, inner in value.items() if isinstance(value, dict) else enumerate(value):
@@ -42,29 +45,31 @@ def _walk(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
 
 
 def _is_kustomization(document: Document) -> bool:
-    """kustomize's own, whose kind is optional, or Flux's."""
+    """Return whether this is a Kustomization of Flux, or of kustomize, where kind is optional."""
     kind = text_at(document.value, "kind")
     named = re.search(r"kustomization(\.\w+)?$", document.file, re.IGNORECASE)
     listed = any(at(document.value, key) for key in ("patches", "patchesJson6902", "replacements"))
     return kind in ("Kustomization", "Component") or (not kind and bool(named or listed))
 
 
-def _selectors(kustomization: Any) -> Iterator[Change]:
+def _selector_changes(kustomization: Any) -> Iterator[Change]:
+    """Yield a change for each target in a Kustomization that selects the old version."""
     for path, value in _walk(kustomization):
         if at(value, "version") == OLD_VERSION and at(value, "group") == keys.DOMAIN:
-            why = "or else it would match nothing, in silence"
-            yield Change((*path, "version"), why, keys.VERSION, OLD_VERSION)
+            reason = "otherwise this selector would silently match nothing"
+            yield Change((*path, "version"), reason, keys.VERSION, OLD_VERSION)
 
 
 def _object_changes(part: Document, report: Report, patch: bool) -> list[Change]:
+    """Return the changes that one object needs, and report what is wrong with the result."""
     manifest, kind = part.value, text_at(part.value, "kind")
     if _is_kustomization(part):
-        return list(_selectors(manifest))
+        return list(_selector_changes(manifest))
     if rules.is_old(manifest):
         changes = rules.changes(manifest)
         report.add(part, *rules.cautions(manifest))
     elif text_at(manifest, "apiVersion") == keys.API_VERSION and kind in rules.KINDS:
-        changes = list(rules.retired(manifest))  # its version was changed by hand
+        changes = list(rules.retired(manifest))  # Someone changed its version by hand.
     else:
         changes = []
     if changes:
@@ -72,16 +77,17 @@ def _object_changes(part: Document, report: Report, patch: bool) -> list[Change]
         report.findings += validation.alone(replace(part, value=applied(manifest, changes)), patch)
         if rules.is_patch(manifest) and not patch:
             remedy = "pipe `kubectl kustomize DIR` into `validate -`"
-            report.add(part, Finding((), "this is not whole, so taken for a patch", remedy, True))
+            problem = "required fields are missing, so this is treated as a patch"
+            report.add(part, Finding((), problem, remedy, warning=True))
     return changes
 
 
-def _leftovers(document: Document, report: Report) -> None:
-    """What speaks of the old version in a place whose meaning we cannot know."""
+def _report_leftovers(document: Document, report: Report) -> None:
+    """Report text that names the old version or a removed field, where we cannot convert it."""
     for path, value in _walk(document.value):
         if not isinstance(value, str):
             continue
-        if _OLD_WORDS.search(value):
+        if _OLD_VERSION_MENTION.search(value):
             # Outside a wrapper such as a ConfigMap, this is a manifest that kubectl refuses too.
             listed = all(step == "items" or isinstance(step, int) for step in path[:-1])
             stray = listed and path[-1:] == ("apiVersion",)
@@ -90,13 +96,17 @@ def _leftovers(document: Document, report: Report) -> None:
             )
             problem = f"this names {OLD_VERSION}, and is not converted"
             report.add(document, Finding(path, problem, remedy, warning=not stray))
-        pointer = _POINTER.search(value)
+        pointer = _RETIRED_FIELD_POINTER.search(value)
         if pointer and (pointer[1] == "powerState" or keys.DOMAIN in str(document.value)):
             problem = f"this points to spec.{pointer[1]}, which is gone"
-            report.add(document, Finding(path, problem, "remove what does", warning=True))
+            report.add(
+                document,
+                Finding(path, problem, "remove the patch or rule that refers to it", warning=True),
+            )
 
 
-def _inline_patches(text: str, document: Document, first_line: int, report: Report) -> str:
+def _convert_inline_patches(text: str, document: Document, first_line: int, report: Report) -> str:
+    """Return a Kustomization's text, with the patches that are written inside it converted."""
     paths = [
         path
         for path, value in _walk(document.value)
@@ -105,12 +115,17 @@ def _inline_patches(text: str, document: Document, first_line: int, report: Repo
     blocks = {}
     for start, end in set(yaml_edits.literal_blocks(text, paths).values()):
         line = first_line + len(documents.LINE_END.findall(text, 0, start))
-        blocks[start, end] = _document(document.file, text[start:end], line, report, patch=True)
+        blocks[start, end] = _convert_document(
+            document.file, text[start:end], line, report, patch=True
+        )
     return yaml_edits.with_blocks(text, blocks)
 
 
 def _rewritten(text: str, document: Document, changes: list[Change], report: Report) -> str:
-    """The new text, once it has been read back and found to say what was meant."""
+    """Return the text with the changes made, after reading it back to check the result.
+
+    If the result is not what was meant, report an error and return the text unchanged.
+    """
     try:
         new = yaml_edits.rewrite(text, changes)
     except (yaml.YAMLError, KeyError):
@@ -123,19 +138,23 @@ def _rewritten(text: str, document: Document, changes: list[Change], report: Rep
     return text
 
 
-def _unread(document: Document, text: str, report: Report) -> None:
-    """A file of someone else's, such as a Helm template, need not be YAML."""
+def _report_unreadable(document: Document, text: str, report: Report) -> None:
+    """Report a file that is not YAML, as an error only if it seems to hold our old objects.
+
+    Other files, such as Helm templates, need not be YAML, and get a warning.
+    """
     ours = "homecluster" in text and OLD_VERSION in text
     report.add(document, *(replace(finding, warning=not ours) for finding in document.findings))
 
 
-def _document(file: str, text: str, line: int, report: Report, patch: bool = False) -> str:
+def _convert_document(file: str, text: str, line: int, report: Report, patch: bool = False) -> str:
+    """Return the converted text of one YAML document, which begins at `line` of its file."""
     document = documents.load(file, text, line)
     if document.value is None:
-        _unread(document, text, report)
+        _report_unreadable(document, text, report)
         return text
     if _is_kustomization(document) and not patch:
-        text = _inline_patches(text, document, line, report)
+        text = _convert_inline_patches(text, document, line, report)
         # The lines that are reported are those of the file as it was.
         document.value = documents.load(file, text, line).value
 
@@ -145,23 +164,24 @@ def _document(file: str, text: str, line: int, report: Report, patch: bool = Fal
         report.changes += validation.located(document, [change.finding for change in changes])
     for path, _ in documents.objects(document.value):
         part = document.part(*path)
-        own = _object_changes(part, report, patch)
-        report.changes += validation.located(part, [change.finding for change in own])
-        changes += [change.under(path) for change in own]
+        part_changes = _object_changes(part, report, patch)
+        report.changes += validation.located(part, [change.finding for change in part_changes])
+        changes += [change.under(path) for change in part_changes]
     if not patch:
-        _leftovers(replace(document, value=applied(document.value, changes)), report)
+        _report_leftovers(replace(document, value=applied(document.value, changes)), report)
     return _rewritten(text, document, changes, report) if changes else text
 
 
 def convert(file: str, content: bytes, report: Report) -> bytes:
+    """Return a file's converted content in its own encoding, and add to the report what changed."""
     if isinstance(text := documents.decode(file, content), Document):
-        _unread(text, content.replace(b"\0", b"").decode("latin-1"), report)
+        _report_unreadable(text, content.replace(b"\0", b"").decode("latin-1"), report)
         return content
     if "\0" in text:  # UTF-16 with no byte order mark
-        _unread(documents.load(file, text, 1), text.replace("\0", ""), report)
+        _report_unreadable(documents.load(file, text, 1), text.replace("\0", ""), report)
         return content
     pieces, position, line = [], 0, 1
     for start, end in documents.spans(text):
-        pieces += [text[position:start], _document(file, text[start:end], line, report)]
+        pieces += [text[position:start], _convert_document(file, text[start:end], line, report)]
         position, line = end, line + len(documents.LINE_END.findall(text, start, end))
     return "".join(pieces).encode(documents.encoding_of(content))

@@ -1,7 +1,7 @@
-"""The writes that convert a cluster, in an order that is safe to break off at any point.
+"""Plans the writes that convert a cluster, in an order that is safe to interrupt at any point.
 
-The old version is served until the very last write, so that a second run finds the rest. It also
-keeps the garbage collector from taking a slot's v1alpha1 owner for gone.
+The old version is served until the very last write, so that a second run finds what is left. That
+also keeps the garbage collector from concluding that a slot's v1alpha1 owner is gone.
 """
 
 import json
@@ -31,7 +31,7 @@ from autoscaler.policy import node_marks
 from autoscaler.validate.check import OLD_API_VERSION, OLD_VERSION
 from webhooks.findings import at, list_at, mapping_at, text_at
 
-# Field managers. A Go program's is the name of its binary.
+# These are field managers' names. A Go program's field manager is named after its binary.
 HELM = "helm"
 _GO_OPERATOR = "manager"
 _SCALERS = (_GO_OPERATOR, "cluster-autoscaler")
@@ -39,21 +39,27 @@ _SCALERS = (_GO_OPERATOR, "cluster-autoscaler")
 
 @dataclass(frozen=True)
 class Write:
+    """One request to the API server."""
+
     verb: Literal["patch", "delete", "apply"]
-    """An apply is made as Helm, and leaves Helm the only manager."""
+    """How the body is sent. An apply is made as Helm, and leaves Helm the only field manager."""
     path: str
     body: Json
 
 
 @dataclass(frozen=True)
 class Step:
+    """Some writes that belong together, and the lines that describe them to the user."""
+
     lines: list[str]
     writes: list[Write] = field(default_factory=list)
     version: str | None = None
-    """The resourceVersion that the first write expects. Each further one follows on from it."""
+    """The resourceVersion that the first write expects. Each later one expects the last
+    result's."""
 
 
 def _cordoner(node: Json) -> str | None:
+    """Return the field manager that cordoned the Node, or None if none is recorded."""
     return next(
         (
             entry.get("manager")
@@ -64,7 +70,8 @@ def _cordoner(node: Json) -> str | None:
     )
 
 
-def _cordon(slot: Json, raw: Json) -> Iterator[Step]:
+def _cordon_steps(slot: Json, raw: Json) -> Iterator[Step]:
+    """Yield a step that takes over a Node's cordon, or that says why the cordon is left alone."""
     node, cordoner = Node.model_validate(raw), _cordoner(raw)
     if not node.spec.unschedulable or node_marks.is_parked(node):
         return
@@ -85,20 +92,22 @@ def _cordon(slot: Json, raw: Json) -> Iterator[Step]:
     yield Step([line], [Write("patch", node.path(), patch)])
 
 
-def _webhook(found: Json) -> Step:
-    path = WEBHOOKS.path(name=place(found)[1])
-    if others := [hook for hook in found["webhooks"] if not is_old_hook(hook)]:
+def _webhook_step(manifest: Json) -> Step:
+    """Return the step that removes the Go operator's webhook, and keeps any others beside it."""
+    path = WEBHOOKS.path(name=place(manifest)[1])
+    if others := [hook for hook in manifest["webhooks"] if not is_old_hook(hook)]:
         write = Write("patch", path, {"webhooks": others})
-        return Step([f"{title(found)}: remove the Go operator's webhook"], [write])
-    return Step([f"{title(found)}: delete"], [Write("delete", path, {})])
+        return Step([f"{title(manifest)}: remove the Go operator's webhook"], [write])
+    return Step([f"{title(manifest)}: delete"], [Write("delete", path, {})])
 
 
-def _job(job: Json) -> Step:
+def _job_step(job: Json) -> Step:
     write = Write("delete", Job.resource.path(*place(job)), {"propagationPolicy": "Background"})
     return Step([f"{title(job)}: delete, as it has ended and its owner is {OLD_VERSION}"], [write])
 
 
-def _definition(old: Json, release: str, namespace: str, both: bool) -> Write:
+def _crd_write(old: Json, release: str, namespace: str, keep_old_version: bool) -> Write:
+    """Return the write that installs the new CRD, marked as belonging to the Helm release."""
     new = crd.definition(KINDS[old["spec"]["names"]["kind"]])
     new["metadata"] |= {
         "labels": {"app.kubernetes.io/managed-by": "Helm"},
@@ -109,59 +118,66 @@ def _definition(old: Json, release: str, namespace: str, both: bool) -> Write:
             "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
         },
     }
-    if both:
+    if keep_old_version:
         (version,) = (v for v in old["spec"]["versions"] if v["name"] == OLD_VERSION)
         new["spec"]["versions"].append({**version, "storage": False})
     return Write("apply", CRDS.path(name=place(old)[1]), new)
 
 
-def _managers(found: Json) -> list[Json]:
-    """Git keeps its fields. An entry for a version that is gone would break server-side apply."""
+def _managed_fields(manifest: Json) -> list[Json]:
+    """Return the object's managedFields, moved to the new version and without the operators'.
+
+    GitOps tools thus keep their fields. An entry for a version that is gone would break server-side
+    apply.
+    """
     kept = [
         {**entry, "apiVersion": keys.API_VERSION}
-        for entry in list_at(found, "metadata", "managedFields")
+        for entry in list_at(manifest, "metadata", "managedFields")
         if entry.get("manager") not in (_GO_OPERATOR, keys.APP) and not entry.get("subresource")
     ]
-    return kept or [{}]  # an empty list would mean "no change"
+    return kept or [{}]  # An empty list would mean "no change".
 
 
-def _object(found: Json) -> Step:
-    changes = rules.changes(found, exported=False)
-    new = applied(found, changes)
-    # From this, kubectl works out which fields have left a manifest.
+def _object_step(manifest: Json) -> Step:
+    """Return the step that converts one slot or Group, and drops its old status."""
+    changes = rules.changes(manifest, exported=False)
+    new = applied(manifest, changes)
+    # kubectl uses its last-applied record to see which fields have left a manifest, so convert it.
     with suppress(ValueError):
         last = json.loads(text_at(new, "metadata", "annotations", rules.LAST_APPLIED))
         if text_at(last, "apiVersion") == OLD_API_VERSION:
             record = json.dumps(applied(last, rules.changes(last)), separators=(",", ":"))
             new["metadata"]["annotations"][rules.LAST_APPLIED] = f"{record}\n"
-    lines = [f"{title(found)}: {change.finding}" for change in changes]
+    lines = [f"{title(manifest)}: {change.finding}" for change in changes]
     writes = []
-    if "status" in found:
-        lines.append(f"{title(found)}: status: dropped: the operator writes a new one")
-        status = old_resource(found["kind"]).path(*place(found), "status")
+    if "status" in manifest:
+        lines.append(f"{title(manifest)}: status: dropped: the operator writes a new one")
+        status = old_resource(manifest["kind"]).path(*place(manifest), "status")
         writes.append(Write("patch", status, {"status": None}))
-    path = KINDS[found["kind"]].resource.path(*place(found))
-    writes.append(Write("patch", path, merge_patch(found, new)))
-    # Apart, or we would own what we changed, and Git's next change to it would be a conflict.
-    writes.append(Write("patch", path, {"metadata": {"managedFields": _managers(found)}}))
-    return Step(lines, writes, found["metadata"]["resourceVersion"])
+    path = KINDS[manifest["kind"]].resource.path(*place(manifest))
+    writes.append(Write("patch", path, merge_patch(manifest, new)))
+    # This is a separate write. Otherwise we would own the fields that we changed, and the next
+    # change to them from Git would be a conflict.
+    writes.append(Write("patch", path, {"metadata": {"managedFields": _managed_fields(manifest)}}))
+    return Step(lines, writes, manifest["metadata"]["resourceVersion"])
 
 
 def steps(survey: Survey, release: str, namespace: str) -> Iterator[Step]:
-    # First, while the slots still say which machines were put to sleep.
+    """Yield the steps that convert the surveyed cluster, in the order in which they must run."""
+    # The cordons come first, while the slots still say which machines were put to sleep.
     for slot in survey.slots:
         if node := survey.node_of(slot):
-            yield from _cordon(slot, node)
+            yield from _cordon_steps(slot, node)
             if (provider := text_at(node, "spec", "providerID")).startswith("homelab://"):
                 yield Step([f"{title(node)}: keep the providerID {provider}, which does no harm"])
-    yield from map(_webhook, survey.webhooks)
-    yield from map(_job, survey.jobs)
+    yield from map(_webhook_step, survey.webhooks)
+    yield from map(_job_step, survey.jobs)
     for old in survey.crds:
         line = f"{title(old)}: store as {keys.VERSION}, for the Helm release {namespace}/{release}"
-        yield Step([line], [_definition(old, release, namespace, both=True)])
-    yield from map(_object, survey.objects)
+        yield Step([line], [_crd_write(old, release, namespace, both=True)])
+    yield from map(_object_step, survey.objects)
     for old in survey.crds:
         status = CRDS.path(name=place(old)[1], sub="status")
         forget = Write("patch", status, {"status": {"storedVersions": [keys.VERSION]}})
-        final = _definition(old, release, namespace, both=False)
+        final = _crd_write(old, release, namespace, both=False)
         yield Step([f"{title(old)}: remove {OLD_VERSION}"], [forget, final])

@@ -1,4 +1,4 @@
-"""What stands in the way of converting a cluster, and what its administrator should know."""
+"""Finds what stands in the way of converting a cluster, and what its administrator should know."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -16,109 +16,126 @@ from autoscaler.validate.documents import Document
 from webhooks.findings import Finding, at, list_at, text_at
 
 KEEP = "helm.sh/resource-policy"
-# The Go operator gives a transition up as stuck after this long.
+# After this long, the Go operator gives up on a startup or shutdown as stuck.
 _LONGEST_TRANSITION = timedelta(minutes=15)
 
 
-def _said(subject: Json, problem: str, remedy: str, warning: bool = False) -> Finding:
+def _finding(subject: Json, problem: str, remedy: str, warning: bool = False) -> Finding:
+    """Return a finding whose problem begins with the name of the object that it is about."""
     return Finding((), f"{title(subject)}: {problem}", remedy, warning)
 
 
-def _about(subject: Json, finding: Finding) -> Finding:
+def _with_subject(subject: Json, finding: Finding) -> Finding:
+    """Return a finding about a field, with the object's name and the field put before it."""
     problem = ": ".join(filter(None, (finding.field, finding.problem)))
-    return _said(subject, problem, finding.remedy, finding.warning)
+    return _finding(subject, problem, finding.remedy, finding.warning)
 
 
-def _time(found: Json, *path: str) -> datetime | None:
+def _time_at(manifest: Json, *path: str) -> datetime | None:
     with suppress(ValueError):
-        return datetime.fromisoformat(text_at(found, *path)).astimezone(UTC)
+        return datetime.fromisoformat(text_at(manifest, *path)).astimezone(UTC)
     return None
 
 
-def _operator(survey: Survey, now: datetime) -> Iterator[Finding]:
-    running = [found for found in survey.deployments if at(found, "spec", "replicas")]
+def _check_operator_stopped(survey: Survey, now: datetime) -> Iterator[Finding]:
+    """Yield an error if the Go operator's Deployment, pods or Lease show that it still runs."""
+    running = [manifest for manifest in survey.deployments if at(manifest, "spec", "replicas")]
     pods = [pod for pod in survey.operator_pods if not Pod.model_validate(pod).finished]
     for deployment in running:
         namespace, name = place(deployment)
         remedy = f"run `kubectl -n {namespace} scale deployment {name} --replicas=0`"
-        yield _said(deployment, "the Go operator still runs", remedy)
+        yield _finding(deployment, "the Go operator still runs", remedy)
     for pod in () if running else pods:
         remedy = "wait until it is gone, or delete it with --force if its node is off"
-        yield _said(pod, "the Go operator still runs", remedy)
+        yield _finding(pod, "the Go operator still runs", remedy)
     for lease in () if running or pods else survey.leases:
-        renewed = _time(lease, "spec", "renewTime")
+        renewed = _time_at(lease, "spec", "renewTime")
         seconds = at(lease, "spec", "leaseDurationSeconds") or 0
         if renewed and now < renewed + timedelta(seconds=seconds):
             problem = "the Go operator renewed it a moment ago"
-            yield _said(lease, problem, f"stop it, wherever it runs, and wait {seconds}s")
+            yield _finding(lease, problem, f"stop it, wherever it runs, and wait {seconds}s")
 
 
-def _power_jobs(survey: Survey) -> Iterator[Finding]:
+def _check_power_jobs(survey: Survey) -> Iterator[Finding]:
+    """Yield an error for each old power Job or pod that has not ended."""
     active = [job for job in survey.jobs if not Job.model_validate(job).verdict]
     for job in active:
         namespace, name = place(job)
         remedy = f"wait until it ends, or run `kubectl -n {namespace} delete job {name}`"
-        yield _said(job, "it can still switch a machine", remedy)
-    told = {at(job, "metadata", "uid") for job in active}
+        yield _finding(job, "it can still switch a machine", remedy)
+    active_uids = {at(job, "metadata", "uid") for job in active}
     for raw in survey.power_pods:
         pod = Pod.model_validate(raw)
-        if not (pod.finished or any(owner.uid in told for owner in pod.metadata.owner_references)):
+        if not (
+            pod.finished or any(owner.uid in active_uids for owner in pod.metadata.owner_references)
+        ):
             remedy = "wait until it ends, or delete it, with --force if its node is off"
-            yield _said(raw, "it can still switch a machine", remedy)
+            yield _finding(raw, "it can still switch a machine", remedy)
 
 
 def is_up(node: Json | None) -> bool:
+    """Return whether the Node exists and its kubelet reports."""
     return node is not None and Node.model_validate(node).reporting
 
 
-def _transition(slot: Json, up: bool, now: datetime) -> Iterator[Finding]:
-    """The old status sticks at startingup when its operator restarts, so ask the machine."""
-    orders = [
+def _check_transition(slot: Json, up: bool, now: datetime) -> Iterator[Finding]:
+    """Yield an error if the machine is starting or stopping, or a warning if it defies its spec.
+
+    The old status sticks at startingup when the Go operator restarts, so the last command is
+    compared with the machine's real state.
+    """
+    commands = [
         (sent, on)
         for name, on in (("lastStartupTime", True), ("lastShutdownTime", False))
-        if (sent := _time(slot, "status", name))
+        if (sent := _time_at(slot, "status", name))
     ]
     progress = text_at(slot, "status", "progress")
     if progress in ("startingup", "shuttingdown"):
-        born = _time(slot, "metadata", "creationTimestamp") or now
-        orders = [(max(orders)[0] if orders else born, progress == "startingup")]
-    sent, on = max(orders, default=(now, up))
+        created = _time_at(slot, "metadata", "creationTimestamp") or now
+        commands = [(max(commands)[0] if commands else created, progress == "startingup")]
+    sent, on = max(commands, default=(now, up))
     if on != up and now < (end := sent + _LONGEST_TRANSITION):
         problem = f"its machine is {'starting' if on else 'shutting down'}"
         wait = f"wait until its Node is {'Ready' if on else 'Unknown'}"
-        yield _said(slot, problem, f"{wait}, at most until {format_time(end)}")
+        yield _finding(slot, problem, f"{wait}, at most until {format_time(end)}")
     elif (wanted := text_at(slot, "spec", "powerState")) and (wanted == "on") != up:
         problem = f"its powerState is {wanted}, and its machine is {'on' if up else 'off'}"
-        yield _said(slot, problem, "it stays so until cluster-autoscaler decides", warning=True)
+        yield _finding(
+            slot,
+            problem,
+            "the machine stays as it is until cluster-autoscaler scales its group",
+            warning=True,
+        )
 
 
-def _faults(survey: Survey, namespace: str) -> Iterator[Finding]:
-    """What the new schema or the new webhook would refuse."""
+def _check_validity(survey: Survey, namespace: str) -> Iterator[Finding]:
+    """Yield an error for whatever the new schema or webhook would refuse after the conversion."""
     converted = [
-        Document("", index, applied(found, rules.changes(found)))
-        for index, found in enumerate(survey.objects)
+        Document("", index, applied(manifest, rules.changes(manifest)))
+        for index, manifest in enumerate(survey.objects)
     ]
-    first = "".join(
-        f" (with the Go operator stopped, first delete its {title(found)})"
-        for found in survey.webhooks
+    webhook_hint = "".join(
+        f" (with the Go operator stopped, first delete its {title(manifest)})"
+        for manifest in survey.webhooks
     )
     for located in check.everything(converted, namespace).findings if converted else ():
         if not (finding := located.finding).warning:
-            remedy = f"{finding.remedy}, in the cluster and in your files{first}"
-            yield _about(survey.objects[located.line], replace(finding, remedy=remedy))
+            remedy = f"{finding.remedy}, in the cluster and in your files{webhook_hint}"
+            yield _with_subject(survey.objects[located.line], replace(finding, remedy=remedy))
 
 
-def _goes_with(release: Release, kind: str, namespace: str, name: str) -> bool:
+def _deleted_with(release: Release, kind: str, namespace: str, name: str) -> bool:
+    """Return whether `helm uninstall` of the release would delete this object."""
     return any(
-        (found.get("kind"), place(found)[1]) == (kind, name)
-        and namespace in ("", place(found)[0] or release.namespace)
-        and at(found, "metadata", "annotations", KEEP) != "keep"
-        for found in release.objects
+        (manifest.get("kind"), place(manifest)[1]) == (kind, name)
+        and namespace in ("", place(manifest)[0] or release.namespace)
+        and at(manifest, "metadata", "annotations", KEEP) != "keep"
+        for manifest in release.objects
     )
 
 
-def _needs(slot: Json) -> Iterator[tuple[str, str, str]]:
-    """The field, the kind and the name of each object that the slot's power pods name."""
+def _referenced_objects(slot: Json) -> Iterator[tuple[str, str, str]]:
+    """Yield the field, kind and name of each object that the slot's power pods refer to."""
     for pod in rules.POD_SPECS:
         if account := text_at(slot, "spec", pod, "serviceAccount"):
             yield f"spec.{pod}.serviceAccount", "ServiceAccount", account
@@ -128,66 +145,79 @@ def _needs(slot: Json) -> Iterator[tuple[str, str, str]]:
                     yield f"spec.{pod}.volumes", kind, name
 
 
-def _uninstall(survey: Survey) -> Iterator[Finding]:
-    """What removing the old release would take along."""
-    homes = [
+def _check_uninstall(survey: Survey) -> Iterator[Finding]:
+    """Yield an error for each CRD, namespace or object that would go with the old release."""
+    namespaces = [
         {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
-        for name in sorted({place(found)[0] for found in survey.objects})
+        for name in sorted({place(manifest)[0] for manifest in survey.objects})
     ]
     for release in survey.releases:
         command = f"`helm uninstall {release.name}` would delete it"
         for crd in survey.crds:
-            if _goes_with(release, crd["kind"], *place(crd)):
+            if _deleted_with(release, crd["kind"], *place(crd)):
                 remedy = "upgrade that release with `--reuse-values --set crd.keep=true`"
-                yield _said(crd, f"{command}, and all objects of its kind", remedy)
-        for found in (*homes, *survey.objects):
-            if _goes_with(release, found["kind"], *place(found)):
+                yield _finding(crd, f"{command}, and all objects of its kind", remedy)
+        for manifest in (*namespaces, *survey.objects):
+            if _deleted_with(release, manifest["kind"], *place(manifest)):
                 remedy = f"annotate it `{KEEP}: keep` in that release's chart, and upgrade"
-                yield _said(found, command, remedy)
+                yield _finding(manifest, command, remedy)
 
 
-def _dependencies(survey: Survey, slot: Json) -> Iterator[Finding]:
+def _check_dependencies(survey: Survey, slot: Json) -> Iterator[Finding]:
+    """Yield a finding for each object that a power pod needs, and that is or will be gone."""
     namespace = place(slot)[0]
     # Argo CD and kustomize leave no record of a release, but the account is the Deployment's.
     operators = {
-        (place(found)[0], text_at(found, "spec", "template", "spec", "serviceAccountName"))
-        for found in survey.deployments
+        (place(manifest)[0], text_at(manifest, "spec", "template", "spec", "serviceAccountName"))
+        for manifest in survey.deployments
     } | {(namespace, rules.OLD_ACCOUNT)}
-    for field, kind, name in _needs(slot):
+    for field, kind, name in _referenced_objects(slot):
         account = kind == "ServiceAccount"
         if (account and name != "default" and (namespace, name) in operators) or any(
-            _goes_with(release, kind, namespace, name) for release in survey.releases
+            _deleted_with(release, kind, namespace, name) for release in survey.releases
         ):
             remedy = rules.OWN_ACCOUNT if account else "name a copy of your own"
-            first = "".join(f" (first delete the {title(found)})" for found in survey.webhooks)
-            yield _said(slot, f"{field}: {kind} {name} goes with the Go operator", remedy + first)
+            webhook_hint = "".join(
+                f" (first delete the {title(manifest)})" for manifest in survey.webhooks
+            )
+            yield _finding(
+                slot,
+                f"{field}: {kind} {name} is deleted with the Go operator",
+                remedy + webhook_hint,
+            )
         elif account and (namespace, name) not in survey.accounts:
             problem = f"{field}: there is no ServiceAccount {name}, so the pod cannot start"
-            yield _said(slot, problem, rules.OWN_ACCOUNT, warning=True)
+            yield _finding(slot, problem, rules.OWN_ACCOUNT, warning=True)
 
 
-def _namespaces(survey: Survey, namespace: str) -> Iterator[Finding]:
-    homes = {place(slot)[0] for slot in survey.slots}
-    if homes and namespace not in homes:
-        problem = f"there is no slot in {namespace}, but some in {', '.join(sorted(homes))}"
-        yield Finding((), problem, "name that with --namespace")
+def _check_namespaces(survey: Survey, namespace: str) -> Iterator[Finding]:
+    """Yield an error if --namespace holds no slot, or a warning for each object outside it."""
+    namespaces = {place(slot)[0] for slot in survey.slots}
+    if namespaces and namespace not in namespaces:
+        problem = f"there is no slot in {namespace}, but some in {', '.join(sorted(namespaces))}"
+        yield Finding((), problem, "give the slots' namespace with --namespace")
         return
-    for found in survey.objects:
-        if place(found)[0] != namespace:
+    for manifest in survey.objects:
+        if place(manifest)[0] != namespace:
             problem = f"it is converted, but an operator in {namespace} does not see it"
-            yield _said(found, problem, "move it there", warning=True)
+            yield _finding(manifest, problem, "move it there", warning=True)
 
 
 def find(survey: Survey, namespace: str, now: datetime) -> list[Finding]:
-    found = [*_operator(survey, now), *_power_jobs(survey), *_namespaces(survey, namespace)]
+    """Return all errors that forbid converting the cluster, and all warnings about it."""
+    findings = [
+        *_check_operator_stopped(survey, now),
+        *_check_power_jobs(survey),
+        *_check_namespaces(survey, namespace),
+    ]
     for slot in survey.slots:
-        found += _transition(slot, is_up(survey.node_of(slot)), now)
-        found += _dependencies(survey, slot)
+        findings += _check_transition(slot, is_up(survey.node_of(slot)), now)
+        findings += _check_dependencies(survey, slot)
     for manifest in survey.objects:
         cautions = (c for c in rules.cautions(manifest) if c.path[-1] != "serviceAccount")
-        found += (_about(manifest, caution) for caution in cautions)
+        findings += (_with_subject(manifest, caution) for caution in cautions)
         if release := text_at(manifest, "metadata", "annotations", RELEASE_NAME):
             problem = f"Helm has it on record as {check.OLD_VERSION}, in the release {release}"
             remedy = "correct that record with the mapkubeapis plugin before its next upgrade"
-            found.append(_said(manifest, problem, remedy, warning=True))
-    return [*found, *_faults(survey, namespace), *_uninstall(survey)]
+            findings.append(_finding(manifest, problem, remedy, warning=True))
+    return [*findings, *_check_validity(survey, namespace), *_check_uninstall(survey)]

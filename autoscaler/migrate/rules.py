@@ -1,4 +1,4 @@
-"""What the Go operator's v1alpha1 allowed, and v2alpha1 refuses or reads differently."""
+"""The differences between v1alpha1 and v2alpha1: what must change, and what behaves otherwise."""
 
 import math
 import re
@@ -21,12 +21,12 @@ OWN_ACCOUNT = (
     "of your own, with its own Role"
 )
 
-_LOCKS = "homelab-autoscaler.dev/"
+_LOCK_PREFIX = "homelab-autoscaler.dev/"
 _RETIRED = {
     "Node": {"powerState": "a NodeClaim now says that a machine is wanted"},
     "Group": {
         "name": "slots find their Group by its metadata.name",
-        "maxSize": "it had no effect, as a group is as large as its slots are many",
+        "maxSize": "it had no effect, as a group's largest size is the number of its slots",
         "nodeSelector": "it had no effect, as a slot's group label puts it in its group",
     },
 }
@@ -53,46 +53,48 @@ def is_old(manifest: object) -> bool:
 
 
 def is_patch(manifest: Json) -> bool:
-    """Whether no API server would have taken this by itself."""
+    """Return whether the manifest is a patch, which no API server would accept by itself."""
     spec = mapping_at(manifest, "spec")
     partial = manifest.get("kind") == "Node" and not all(name in spec for name in _REQUIRED)
     return partial or "$patch" in manifest or "$patch" in spec
 
 
 def retired(manifest: Json) -> Iterator[Change]:
+    """Yield a change that drops each spec field which v2alpha1 no longer has."""
     spec = mapping_at(manifest, "spec")
-    for name, why in _RETIRED.get(text_at(manifest, "kind"), {}).items():
+    for name, reason in _RETIRED.get(text_at(manifest, "kind"), {}).items():
         if name in spec:
             was = spec[name]
-            if name == "powerState" and isinstance(was, bool):  # unquoted
+            if name == "powerState" and isinstance(was, bool):  # YAML reads on and off as booleans.
                 was = "on" if was else "off"
-            yield Change(("spec", name), why, was=was)
+            yield Change(("spec", name), reason, was=was)
 
 
-def _some(path: Path, total: int, drops: Sequence[Change]) -> Sequence[Change]:
-    """Drop these entries or, if they are all, what holds them."""
+def _drop_entries(path: Path, total: int, drops: Sequence[Change]) -> Sequence[Change]:
+    """Return the drops, or one drop of the whole list or mapping if they would leave it empty."""
     if drops and len(drops) == total:
-        return [Change(path, "; ".join(dict.fromkeys(drop.why for drop in drops)))]
+        return [Change(path, "; ".join(dict.fromkeys(drop.reason for drop in drops)))]
     return drops
 
 
-def _metadata(manifest: Json, exported: bool) -> Iterator[Change]:
+def _metadata_changes(manifest: Json, exported: bool) -> Iterator[Change]:
+    """Yield the drops of Group owners, old locks and, if `exported`, what the server sets."""
     path: Path = ("metadata", "ownerReferences")
     owners = list_at(manifest, "metadata", "ownerReferences")
-    why = "as its owner, a Group would take the slot along when it is deleted"
+    reason = "as its owner, a Group would take the slot along when it is deleted"
     drops = [
-        Change((*path, index), why)
+        Change((*path, index), reason)
         for index, owner in enumerate(owners)
         if text_at(owner, "kind") == "Group" and keys.DOMAIN in text_at(owner, "apiVersion")
     ]
-    yield from _some(path, len(owners), drops)
+    yield from _drop_entries(path, len(owners), drops)
 
     path, annotations = ("metadata", "annotations"), mapping_at(manifest, "metadata", "annotations")
-    why = f"the {_LOCKS} locks were the Go operator's, and a claim is the lock now"
-    drops = [Change((*path, key), why) for key in annotations if key.startswith(_LOCKS)]
+    reason = f"the {_LOCK_PREFIX} locks were the Go operator's, and a claim is the lock now"
+    drops = [Change((*path, key), reason) for key in annotations if key.startswith(_LOCK_PREFIX)]
     if exported and LAST_APPLIED in annotations:
         drops.append(Change((*path, LAST_APPLIED), "kubectl keeps its last-applied record itself"))
-    yield from _some(path, len(annotations), drops)
+    yield from _drop_entries(path, len(annotations), drops)
 
     for name in _SERVER_SET if exported else ():
         if name in mapping_at(manifest, "metadata"):
@@ -101,7 +103,7 @@ def _metadata(manifest: Json, exported: bool) -> Iterator[Change]:
         yield Change(("status",), "the operator writes a new one")
 
 
-def _reads(parse: Callable[[object], object], value: object) -> bool:
+def _parses(parse: Callable[[object], object], value: object) -> bool:
     try:
         parse(value)
     except ValueError:
@@ -109,70 +111,83 @@ def _reads(parse: Callable[[object], object], value: object) -> bool:
     return True
 
 
-def _number(path: Path, value: object, parse: Callable[[object], object]) -> Iterator[Change]:
-    """The field took any text, and Go reads more forms of a number than we do."""
+def _number_changes(
+    path: Path, value: object, parse: Callable[[object], object]
+) -> Iterator[Change]:
+    """Yield a change that rewrites a number in a form that v2alpha1 accepts, if it needs one.
+
+    In v1alpha1 the field took any text, and Go reads more forms of a number than we do.
+    """
     if value == "":
         yield Change(path, "it was empty, which stood for nothing", "0", value)
-    elif isinstance(value, str) and value == value.strip() and not _reads(parse, value):
+    elif isinstance(value, str) and value == value.strip() and not _parses(parse, value):
         with suppress(ValueError):
             if math.isfinite(number := float(value)) and "_" not in value:
                 plain = format(Decimal(repr(number)), "f")
-                if _reads(parse, plain):
+                if _parses(parse, plain):
                     yield Change(path, "the same number, in a form that is accepted", plain, value)
 
 
-def _duration(path: Path, value: object) -> Iterator[Change]:
-    if isinstance(value, str) and not _reads(scalars.parse_duration, value):
+def _duration_changes(path: Path, value: object) -> Iterator[Change]:
+    """Yield a change that rewrites a duration which Go accepted and v2alpha1 does not."""
+    if isinstance(value, str) and not _parses(scalars.parse_duration, value):
         plain = re.sub("[\u00b5\u03bc]s", "us", value.removeprefix("+"))
         plain = re.sub(r"(?<![0-9])\.(?=[0-9])", "0.", re.sub(r"(?<=[0-9])\.(?![0-9])", "", plain))
-        if _reads(scalars.parse_duration, plain):
+        if _parses(scalars.parse_duration, plain):
             yield Change(path, "the same time, in a form that is accepted", plain, value)
 
 
-def _volumes(path: Path, volumes: list[object]) -> Iterator[Change]:
+def _volume_changes(path: Path, volumes: list[object]) -> Iterator[Change]:
+    """Yield the drops that leave each of a power pod's volumes with exactly one source."""
     sourceless = []
     for index, volume in enumerate(volumes):
         if not isinstance(volume, dict) or not volume.keys() <= _OLD_VOLUME_FIELDS:
             continue
         sources = [name for name in ("secretName", "configMapName") if volume.get(name)]
         if not sources:
-            why = "with no Secret or ConfigMap, a volume was an empty, read-only directory"
-            sourceless.append(Change((*path, index), why, was=volume))
+            reason = "with no Secret or ConfigMap, a volume was an empty, read-only directory"
+            sourceless.append(Change((*path, index), reason, was=volume))
             continue
         for name in ("secretName", "configMapName"):
             if name in volume and name != sources[0]:
-                why = f"a volume has one source, and the Go operator mounted {sources[0]}"
-                yield Change((*path, index, name), why, was=volume[name])
-    yield from _some(path, len(volumes), sourceless)
+                reason = f"a volume has one source, and the Go operator mounted {sources[0]}"
+                yield Change((*path, index, name), reason, was=volume[name])
+    yield from _drop_entries(path, len(volumes), sourceless)
 
 
 def changes(manifest: Json, exported: bool = True) -> list[Change]:
-    """For a v1alpha1 object. `exported` also drops what belongs only inside a cluster."""
-    found = [
-        Change(("apiVersion",), "only this is served", keys.API_VERSION, OLD_API_VERSION),
-        *_metadata(manifest, exported),
+    """Return the changes that turn a v1alpha1 object into a v2alpha1 one.
+
+    With `exported`, they also drop what belongs only inside a cluster, such as uid and status.
+    """
+    needed = [
+        Change(("apiVersion",), "only this version is served", keys.API_VERSION, OLD_API_VERSION),
+        *_metadata_changes(manifest, exported),
         *retired(manifest),
     ]
     spec = mapping_at(manifest, "spec")
     for name in ("hourlyRate", "podRate"):
-        found += _number(("spec", "pricing", name), at(spec, "pricing", name), scalars.parse_rate)
+        needed += _number_changes(
+            ("spec", "pricing", name), at(spec, "pricing", name), scalars.parse_rate
+        )
     for name in _THRESHOLDS:
-        found += _number(("spec", name), spec.get(name), scalars.parse_threshold)
+        needed += _number_changes(("spec", name), spec.get(name), scalars.parse_threshold)
     for name in _DURATIONS:
-        found += _duration(("spec", name), spec.get(name))
+        needed += _duration_changes(("spec", name), spec.get(name))
     for name in POD_SPECS:
-        found += _volumes(("spec", name, "volumes"), list_at(spec, name, "volumes"))
-    why = "the Go operator matched the key alone, and without this so do we"
+        needed += _volume_changes(("spec", name, "volumes"), list_at(spec, name, "volumes"))
+    reason = "the Go operator matched on the key alone, and dropping this keeps that behaviour"
     for index, taint in enumerate(list_at(spec, "taintsToRemove")):
-        found += [
-            Change(("spec", "taintsToRemove", index, name), why, was=taint[name])
+        needed += [
+            Change(("spec", "taintsToRemove", index, name), reason, was=taint[name])
             for name in ("value", "effect", "timeAdded")
             if name in mapping_at(taint)
         ]
-    return found
+    return needed
 
 
 def _pod_cautions(path: Path, pod: Json) -> Iterator[Finding]:
+    """Yield a warning for each part of a power pod's spec that now behaves differently."""
     for name in pod:
         if name not in _OLD_POD_FIELDS and not name.startswith("$"):
             yield Finding((*path, name), "v1alpha1 had no such field", "it now takes effect", True)
@@ -184,12 +199,12 @@ def _pod_cautions(path: Path, pod: Json) -> Iterator[Finding]:
     elif not account and re.search(
         "kubectl|serviceaccount|KUBERNETES_SERVICE|kubernetes.def", words
     ):
-        problem = "this seems to call the API server, and no longer gets a token unasked"
+        problem = "this seems to call the API server, but no longer gets a token by default"
         yield Finding(path, problem, "add `serviceAccount: default`", warning=True)
 
 
 def cautions(manifest: Json) -> Iterator[Finding]:
-    """What stays as it is written, and yet behaves differently."""
+    """Yield a warning for each value that is left as written, but now behaves differently."""
     spec = mapping_at(manifest, "spec")
     for name in _THRESHOLDS:
         value = spec.get(name)

@@ -1,4 +1,4 @@
-"""What `validate` says of converted objects, as far as it bears on the conversion."""
+"""Runs `validate` on converted objects, and keeps the findings that bear on the conversion."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -15,7 +15,7 @@ from webhooks.findings import Finding, Path
 _PLACEHOLDER = re.compile(r"\$\{|\$\(|\{\{")
 
 
-def _value(value: Any, path: Path) -> object:
+def _value_at(value: Any, path: Path) -> object:
     for step in path:
         try:
             value = value[step]
@@ -24,8 +24,13 @@ def _value(value: Any, path: Path) -> object:
     return value
 
 
-def _bearing(document: Document, finding: Finding, patch: bool) -> Finding | None:
-    value = _value(document.value, finding.path)
+def _for_conversion(document: Document, finding: Finding, patch: bool) -> Finding | None:
+    """Return the finding as `migrate` reports it, or None if it does not matter here.
+
+    Warnings are dropped, and so are fields that a patch may leave out. An error about a template's
+    placeholder becomes a warning.
+    """
+    value = _value_at(document.value, finding.path)
     directive = str(finding.path[-1:] and finding.path[-1]).startswith("$")
     # kustomize ignores a patch's name if the patch has a target.
     unused = value is None or directive or finding.path == ("metadata", "name")
@@ -38,14 +43,18 @@ def _bearing(document: Document, finding: Finding, patch: bool) -> Finding | Non
 
 
 def alone(document: Document, patch: bool = False) -> Iterator[Located]:
-    """Files are judged one object at a time, since two overlays may well repeat a machine."""
+    """Yield the findings about one converted object, checked without any others.
+
+    Objects are not compared with each other, because two overlays may describe the same machine.
+    """
     patch = patch or rules.is_patch(document.value)
     for located in check.everything([document], keys.DEFAULT_NAMESPACE).findings:
-        if finding := _bearing(document, located.finding, patch):
+        if finding := _for_conversion(document, located.finding, patch):
             yield replace(located, finding=finding)
 
 
 def located(document: Document, findings: Sequence[Finding]) -> list[Located]:
+    """Return the findings, each with its file, line and object."""
     result = Result()
     result.add(document, *findings)
     return result.findings

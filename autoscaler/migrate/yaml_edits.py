@@ -1,4 +1,4 @@
-"""Makes changes in a document's text, and leaves every other character where it is."""
+"""Makes changes in a YAML document's text, and leaves every other character where it is."""
 
 import json
 import re
@@ -16,12 +16,15 @@ _SPACES = re.compile(r"[ \t]*")
 
 
 class Edit(NamedTuple):
+    """A range of the text, and what replaces it."""
+
     start: int
     end: int
     text: str = ""
 
 
 def _spliced(text: str, edits: Iterable[Edit]) -> str:
+    """Return the text with the edits made. They must not overlap."""
     pieces, position = [], 0
     for edit in sorted(edits):
         pieces += [text[position : edit.start], edit.text]
@@ -30,6 +33,9 @@ def _spliced(text: str, edits: Iterable[Edit]) -> str:
 
 
 def _replace(tree: Tree, scalar: Part, new: str) -> Edit:
+    """Return the edit that gives a scalar a new value, and quotes it if it was or must be
+    quoted.
+    """
     if scalar.style == "'":
         written = f"'{new}'"
     else:
@@ -38,16 +44,16 @@ def _replace(tree: Tree, scalar: Part, new: str) -> Edit:
 
 
 def _cut(tree: Tree, start: int, end: int) -> Edit:
-    """Take a stretch out, and with it the lines that it fills. Its comments stay."""
+    """Return the edit that removes a range and any lines left empty, but keeps its comments."""
     text, first, last = tree.text, tree.line_start(start), tree.line_end(end)
     lead = text[first:start]
-    newline = found[0] if (found := documents.LINE_END.search(text)) else "\n"
+    newline = first_ending[0] if (first_ending := documents.LINE_END.search(text)) else "\n"
     indent = " " * len(lead) if lead.strip() else lead
     if tree.code[end:last].strip():
         kept = "".join(f" {comment}{newline}{indent}" for comment in tree.comments(start, end))
         spaces = _SPACES.match(text, end)
         return Edit(start, spaces.end() if spaces else end, kept)
-    # Left as deep as they are, these could become part of a block scalar above.
+    # Comments below that are indented further move too, or a block scalar above could absorb them.
     while (below := _NEXT_COMMENT_LINE.match(text, last)) and len(below[1]) > len(lead):
         last = below.end()
     if comments := tree.comments(start, last):
@@ -61,6 +67,7 @@ def _cut(tree: Tree, start: int, end: int) -> Edit:
 
 
 def _drop_from_flow(tree: Tree, holder: Part, entry: Entry) -> Iterator[Edit]:
+    """Yield the edits that remove an entry, and its comma, from a {...} or [...] collection."""
     start, end = entry.start, entry.value.end
     if comma := _COMMA.match(tree.code, end):
         yield _cut(tree, start, comma.end())
@@ -76,14 +83,15 @@ def _drop_from_flow(tree: Tree, holder: Part, entry: Entry) -> Iterator[Edit]:
 
 
 def _drop_from_block(tree: Tree, holder: Part, entry: Entry) -> Iterator[Edit]:
+    """Yield the edits that remove an entry from an indented mapping or list."""
     start = entry.start if entry.key else tree.last_sign(entry.start)
     end = entry.value.end
     if len(holder.entries) == 1:
-        # With no value, a field in a patch would delete the whole of its namesake.
+        # Leave {} or [] behind: in a patch, a field with no value deletes the whole field.
         opening = tree.last_sign(start) + 1
         yield Edit(opening, opening, " {}" if entry.key else " []")
     elif tree.text[tree.line_start(start) : start].strip():
-        following = holder.entries[1].start  # it moves up beside the dash
+        following = holder.entries[1].start  # The next entry moves up beside the dash.
         if entry.key and not tree.comments(start, following):
             yield Edit(start, following)
             return
@@ -91,7 +99,7 @@ def _drop_from_block(tree: Tree, holder: Part, entry: Entry) -> Iterator[Edit]:
 
 
 def _rescue_anchors(tree: Tree, entry: Entry) -> Iterator[Edit]:
-    """An anchor that is about to go moves to its first alias."""
+    """Yield the edits that move each anchor in a dropped entry to its first alias."""
     for part in entry.value.walk():
         aliases = (p for p in tree.parts if p.target is part and p.start >= entry.value.end)
         if part.anchor and (alias := next(aliases, None)):
@@ -103,6 +111,7 @@ def _rescue_anchors(tree: Tree, entry: Entry) -> Iterator[Edit]:
 
 
 def _edits(tree: Tree, change: Change, holder: Part, entry: Entry) -> list[Edit]:
+    """Return the edits that make one change to one entry."""
     if change.new is not None:
         return [_replace(tree, entry.value.real, change.new)]
     drop = _drop_from_flow if holder.flow else _drop_from_block
@@ -110,7 +119,11 @@ def _edits(tree: Tree, change: Change, holder: Part, entry: Entry) -> list[Edit]
 
 
 def rewrite(text: str, changes: Iterable[Change]) -> str:
-    """In rounds, each of edits that cannot disturb one another."""
+    """Return the text with the changes made.
+
+    The work goes in rounds. Each makes edits that cannot disturb one another, and the text is
+    parsed again for the next.
+    """
     tree = Tree(text)
     # Through aliases, several paths lead to one place.
     by_place = {
@@ -142,14 +155,15 @@ def rewrite(text: str, changes: Iterable[Change]) -> str:
 
 
 def literal_blocks(text: str, paths: Iterable[Path]) -> dict[Path, tuple[int, int]]:
-    """Where the lines of those values are that are written with |."""
-    tree, found = Tree(text), {}
+    """Return the range of the lines of each value at these paths that is written with |."""
+    tree, ranges = Tree(text), {}
     for path in paths:
         for _, entry in tree.places(path)[-1:]:
             if (scalar := entry.value.real).style == "|":
-                found[path] = tree.line_end(tree.body(scalar)), scalar.end
-    return found
+                ranges[path] = tree.line_end(tree.body(scalar)), scalar.end
+    return ranges
 
 
 def with_blocks(text: str, blocks: Mapping[tuple[int, int], str]) -> str:
+    """Return the text with each of these ranges replaced by its new lines."""
     return _spliced(text, (Edit(*span, lines) for span, lines in blocks.items()))

@@ -1,4 +1,4 @@
-"""Where in its text each part of a YAML document is written."""
+"""Finds where each part of a YAML document is written in its text."""
 
 import re
 from collections.abc import Iterator
@@ -16,23 +16,27 @@ _PROPERTIES = re.compile(r"(?:[&!]\S*(?:\s+|$))*")
 
 @dataclass(eq=False)
 class Part:
+    """One node of a YAML document, with its start and end as indexes into the text."""
+
     shape: Literal["scalar", "alias", "mapping", "list"]
     start: int
-    """At its anchor or tag, if it has one."""
+    """Where the part begins, including its anchor or tag."""
     end: int
     anchor: str | None = None
     text: str = ""
     style: str = ""
-    """The quote of a scalar, or its | or >."""
+    """A scalar's quote character, or its | or >. It is empty for a plain scalar."""
     flow: bool = False
     entries: list["Entry"] = field(default_factory=list)
     target: "Part | None" = None
 
     @property
     def real(self) -> "Part":
+        """The part that an alias refers to, or else this part itself."""
         return self.target or self
 
     def walk(self) -> Iterator["Part"]:
+        """Yield this part and all parts inside it, without following aliases."""
         yield self
         for entry in self.entries:
             yield from entry.key.walk() if entry.key else ()
@@ -41,7 +45,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Entry:
-    """A field with its key, or an item of a list."""
+    """One field of a mapping with its key, or one item of a list, which has no key."""
 
     key: Part | None
     value: Part
@@ -52,18 +56,20 @@ class Entry:
 
 
 class Tree:
+    """A YAML document's text, together with the positions of its parts."""
+
     def __init__(self, text: str) -> None:
         self.text = text
         self._anchors: dict[str, Part] = {}
-        # The parser refuses JSON's surrogate pairs. What stands in for them is as long.
+        # The parser refuses JSON's surrogate pairs. A filler of equal length keeps the indexes.
         readable = documents.SURROGATE_PAIR.sub(lambda pair: "x" * len(pair[0]), text)
         self._events: Iterator[Any] = yaml.parse(readable, documents.Loader)
         self.root = self._build(next(e for e in self._events if isinstance(e, yaml.NodeEvent)))
         self.parts = list(self.root.walk())
         self.bare = self._without_text()
-        """The text with each scalar struck out, so that a # or a comma in it is punctuation."""
+        """The text with x in place of each scalar, so that any # or comma left is YAML syntax."""
         self.code = _COMMENT.sub(lambda comment: " " * len(comment[0]), self.bare)
-        """The same, with the comments blanked."""
+        """The same text as `bare`, with spaces in place of the comments too."""
 
     def _build(self, event: Any) -> Part:
         start, end = event.start_mark.index, event.end_mark.index
@@ -87,7 +93,7 @@ class Tree:
         return part
 
     def body(self, scalar: Part) -> int:
-        """Where a scalar begins, after its anchor and its tag."""
+        """Return the index at which a scalar's value begins, after its anchor and its tag."""
         properties = _PROPERTIES.match(self.text, scalar.start, scalar.end)
         return properties.end() if properties else scalar.start
 
@@ -96,7 +102,7 @@ class Tree:
         for part in self.parts:
             if part.shape == "scalar":
                 start = self.body(part)
-                if part.style in ("|", ">"):  # its first line may hold a comment
+                if part.style in ("|", ">"):  # A block's first line may hold a comment.
                     start = min(self.line_end(start) + 1, part.end)
                 characters[start : part.end] = "x" * (part.end - start)
         return "".join(characters)
@@ -106,30 +112,35 @@ class Tree:
         return max(start, self.text.rfind("\r", start, index) + 1)
 
     def line_end(self, index: int) -> int:
-        found = documents.LINE_END.search(self.text, index)
-        return found.start() if found else len(self.text)
+        ending = documents.LINE_END.search(self.text, index)
+        return ending.start() if ending else len(self.text)
 
     def comments(self, start: int, end: int) -> list[str]:
+        """Return the comments between two indexes."""
         return _COMMENT.findall(self.bare, start, end)
 
     def last_sign(self, index: int) -> int:
-        """Where the last thing before this place is, other than space and comments."""
+        """Return the index of the last character before `index` that is no space or comment."""
         while index > 0 and self.code[index - 1].isspace():
             index -= 1
         return index - 1
 
     def places(self, path: Path) -> list[tuple[Part, Entry]]:
-        """Each entry that gives this path a value, with its holder. The one that counts is last."""
-        found: list[tuple[Part, Entry]] = []
+        """Return each entry that gives this path a value, with the part that holds the entry.
+
+        There are several if a key is repeated or merged in. The one that counts is last.
+        """
+        matches: list[tuple[Part, Entry]] = []
         holder = self.root
         for step in path:
-            if not (found := list(_entries(holder.real, step))):
+            if not (matches := list(_entries(holder.real, step))):
                 return []
-            holder = found[-1][1].value
-        return found
+            holder = matches[-1][1].value
+        return matches
 
 
 def _entries(holder: Part, step: str | int) -> Iterator[tuple[Part, Entry]]:
+    """Yield the entries of a list or mapping at one step of a path, including merged ones."""
     if isinstance(step, int):
         yield from ((holder, entry) for entry in holder.entries[step : step + 1])
         return

@@ -1,4 +1,7 @@
-"""CEL expressions. The library weighs 21 MB, and is imported with the first environment."""
+"""Compiles and runs expressions in the Common Expression Language (CEL).
+
+The library takes 21 MB of memory, so it is imported only when the first Environment is made.
+"""
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -15,7 +18,7 @@ class CelError(Exception):
 
 @dataclass(frozen=True)
 class Function:
-    """One overload. Types are spelled as in CEL, such as `list<int>`."""
+    """One overload of a function that expressions may call. Types are as in CEL: `list<int>`."""
 
     name: str
     parameters: Sequence[str]
@@ -25,7 +28,7 @@ class Function:
 
 
 def _sum(numbers: list[Any]) -> int:
-    # The checker cannot vouch for a list that came out of an object.
+    # CEL's type checker cannot know the element type of a list that was read from an object.
     if any(type(number) is not int for number in numbers):
         raise ValueError("sum takes a list of integers")
     return sum(numbers)
@@ -39,7 +42,8 @@ _TOKEN = re.compile(
     r"""|(?P<quote>'{3}|"{3}|'|")(?:\\.|.)*?(?P=quote)|(?P<name>\w*)\s*\(|\)""",
     re.DOTALL,
 )
-# Around a list, this puts null in the place of whatever is no plain scalar.
+# Wrapped around an expression that gives a list, this replaces each element that is not a plain
+# scalar with null. `Environment.compile` says why.
 _SCREEN = (
     "cel.bind(it, dyn(",
     "\n), type(it) != list ? it : it.map(x, type(x) in [int, string, bool, double] ? x : null))",
@@ -47,7 +51,7 @@ _SCREEN = (
 
 
 def _screened(text: str, functions: Collection[str]) -> str:
-    """With a screen around the argument of each call to one of these functions."""
+    """Return the expression with _SCREEN around the argument of each call to these functions."""
     closers: list[str] = []
 
     def around(token: re.Match[str]) -> str:
@@ -61,7 +65,10 @@ def _screened(text: str, functions: Collection[str]) -> str:
 
 
 def _cause(error: object) -> str:
-    """Without the status codes, and the lines that draw the expression."""
+    """Return the library's message without its status codes and its drawing of the expression.
+
+    The library offers its errors only as text, so this matches on that text.
+    """
     lines = (line for line in str(error).splitlines() if not line.startswith(" | "))
     text = "; ".join(line.rpartition("ERROR: <input>:")[2] for line in lines)
     code, _, rest = text.partition(": ")
@@ -69,19 +76,24 @@ def _cause(error: object) -> str:
 
 
 class Program:
+    """A compiled expression, which is evaluated by calling it."""
+
     def __init__(self, expression: "cel.Expression", error: "cel.Type", returns: str) -> None:
         self._expression = expression
         self._returns = returns
         self._error = error
 
     def __call__(self, variables: Mapping[str, Any]) -> Any:
-        """Takes and gives plain dicts, lists and scalars. An integer must fit 64 bits."""
+        """Evaluate the expression, or raise CelError.
+
+        The variables and the result are plain dicts, lists and scalars. Integers must fit 64 bits.
+        """
         try:
             value = self._expression.eval(data=variables)
-            # Only the limit on iterations is raised. Any other error is a value.
+            # The library raises only at its limit on iterations, and returns any other error.
             if value.type() == self._error:
                 raise CelError(_cause(value.plain_value()))
-            # Any other list or map has not been screened.
+            # A list or map that the caller did not ask for has not been screened, so is unsafe.
             kind = value.type().name().lower().partition("<")[0]
             if kind in ("list", "map") and not self._returns.startswith(kind):
                 raise CelError(f"it gives a {kind}, and must give {self._returns}")
@@ -91,13 +103,15 @@ class Program:
 
 
 class Environment:
+    """The variables and functions that a family of expressions may use."""
+
     def __init__(
         self,
         variables: Mapping[str, str],
         functions: Sequence[Function] = (),
         optionals: bool = True,
     ) -> None:
-        """`variables` gives the type of each name."""
+        """Declare the functions, and the variables, which map each name to its CEL type."""
         from cel_expr_python import cel
         from cel_expr_python.ext import ext_bindings, ext_lists, ext_optional, ext_strings
 
@@ -121,20 +135,23 @@ class Environment:
                 ext_strings.ExtStrings(),
                 *([ext_optional.ExtOptional()] if optionals else ()),
             ],
-            functions=[cel.FunctionDecl(name, found) for name, found in overloads.items()],
+            functions=[cel.FunctionDecl(name, variants) for name, variants in overloads.items()],
         )
 
     def compile(self, text: str, returns: str) -> Program:
-        """Refuses what can never be of the type `returns`. The caller checks each result."""
+        """Compile an expression, or raise CelError if it is invalid or can never give `returns`.
+
+        An expression of dynamic type is accepted, so the caller must still check each result.
+        """
         try:
             expression = self._environment.compile(text)
-            found = expression.return_type().name().lower()
+            result_type = expression.return_type().name().lower()
             # The library crashes the process when it hands us a list that holds an optional.
             safe = _screened(text, self._list_takers) if self._list_takers else text
             safe = safe.join(_SCREEN) if returns.startswith("list") else safe
             expression = expression if safe == text else self._environment.compile(safe)
         except RuntimeError as error:
             raise CelError(_cause(error)) from error
-        if found not in (returns, "dyn", f"{returns.partition('<')[0]}<dyn>"):
-            raise CelError(f"it gives {found}, and must give {returns}")
+        if result_type not in (returns, "dyn", f"{returns.partition('<')[0]}<dyn>"):
+            raise CelError(f"it gives {result_type}, and must give {returns}")
         return Program(expression, self._type.ERROR, returns)

@@ -1,4 +1,4 @@
-"""What we remember of a machine, and how large we take it to be."""
+"""Decides what a slot remembers of its machine's Node, and what resources the machine has."""
 
 from collections.abc import Collection
 from decimal import Decimal
@@ -17,24 +17,34 @@ _NOT_INVENTORY = (keys.HOSTNAME, keys.EXCLUDE_DISRUPTION)
 
 
 def is_extended(resource: str) -> bool:
-    """Whether a device plugin, and not the kubelet, counts this resource."""
+    """Return whether a device plugin, and not the kubelet, counts this resource."""
     return "/" in resource and "kubernetes.io/" not in resource
 
 
 def differs(quantity: str, reference: str) -> bool:
-    """Whether a quantity is more than 5% off."""
+    """Return whether a quantity is more than 5% away from the reference."""
     return abs(amount(quantity) - amount(reference)) > _TOLERANCE * amount(reference)
 
 
 def shows_itself(node: Node) -> bool:
-    """A drained or booting node reports its devices as 0, so only one in service is believed."""
-    closed = node.spec.unschedulable or node_marks.is_parked(node) or node.taint(keys.TO_BE_DELETED)
-    return node.ready and not closed
+    """Return whether the Node is in service, so that the resources it reports can be trusted.
+
+    A drained or booting node reports its devices as 0.
+    """
+    out_of_service = (
+        node.spec.unschedulable or node_marks.is_parked(node) or node.taint(keys.TO_BE_DELETED)
+    )
+    return node.ready and not out_of_service
 
 
 def learn(slot: Slot, node: Node | None, readiness_taints: Collection[str]) -> Inventory | None:
+    """Return the slot's inventory, updated from its Node if that can be trusted.
+
+    The count of an extended resource never falls. A lower count is recorded in `short_of`.
+    """
     known = slot.inventory
-    # The first inventory is taken as the Node stands, or a pool that sleeps could never wake.
+    # The first inventory is taken from a Node in any state. Otherwise a group whose machines all
+    # sleep at install would have no template, and could never be woken.
     if node is None or not node.status.allocatable or (known and not shows_itself(node)):
         return known
     allocatable, short_of = dict(node.status.allocatable), {}
@@ -61,11 +71,12 @@ def learn(slot: Slot, node: Node | None, readiness_taints: Collection[str]) -> I
 
 
 def capacity(slot: Slot) -> dict[str, str]:
+    """Return the machine's resources: the remembered ones, overridden by spec.nodeCapacity."""
     return {**(slot.inventory.allocatable if slot.inventory else {}), **slot.spec.node_capacity}
 
 
 def missing_devices(slot: Slot, node: Node) -> list[str]:
-    """The extended resources that the slot should have and the Node does not offer yet."""
+    """Return the extended resources that the slot should have and the Node does not offer yet."""
     return sorted(
         resource
         for resource, count in capacity(slot).items()
@@ -76,6 +87,7 @@ def missing_devices(slot: Slot, node: Node) -> list[str]:
 
 
 def mismatches(slot: Slot, node: Node) -> list[str]:
+    """Return a phrase for each entry of spec.nodeCapacity that differs from what the Node has."""
     return [
         f"{resource} is declared as {declared} and the node has {real}"
         for resource, declared in sorted(slot.spec.node_capacity.items())

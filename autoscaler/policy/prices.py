@@ -1,4 +1,4 @@
-"""Prices for cluster-autoscaler's price expander."""
+"""Computes the prices that cluster-autoscaler's price expander asks for."""
 
 from collections.abc import Iterable
 
@@ -9,13 +9,13 @@ from autoscaler.policy.node_group import NodeGroup
 LOWEST_POD_RATE = 0.001
 
 
-def next_machine_rate(pool: NodeGroup) -> float:
-    """The hourly rate of the machine that a scale-up would wake."""
-    if pool.free:
-        return pool.free[0].slot.spec.pricing.hourly_rate
-    return min(view.slot.spec.pricing.hourly_rate for view in pool.members)
+def next_machine_rate(node_group: NodeGroup) -> float:
+    """Return the hourly rate of the machine that a scale-up would wake, or else the lowest."""
+    if node_group.free:
+        return node_group.free[0].slot.spec.pricing.hourly_rate
+    return min(view.slot.spec.pricing.hourly_rate for view in node_group.members)
 
 
 def pod_rate(slots: Iterable[Slot]) -> float:
-    """One rate for all, because the question names no group."""
+    """Return the lowest podRate of all slots, because cluster-autoscaler's call names no group."""
     return max(min((slot.spec.pricing.pod_rate for slot in slots), default=0), LOWEST_POD_RATE)

@@ -1,7 +1,7 @@
-"""What a slot's sleep has saved: an estimate from its `watts` and `hourlyRate`.
+"""Estimates what a slot's sleep has saved, from its `watts` and `hourlyRate`.
 
-The status holds the finished sleeps and the start of the running one, so time passes without a
-write. Each sleep keeps its own rates, so a change of price leaves the past alone.
+The status holds the totals of the finished sleeps and the start of the current one, so it needs no
+write as time passes. Each sleep keeps its own rates, so a new price leaves the past alone.
 """
 
 import sys
@@ -14,17 +14,20 @@ _HOUR = timedelta(hours=1)
 
 
 class Saved(NamedTuple):
+    """The hours that a machine has slept, and the energy and money that this saved."""
+
     hours: float = 0
     kwh: float = 0
     money: float = 0
 
 
 def _as_stored(moment: datetime) -> datetime:
-    """A stored time has whole seconds, and the fraction must not be counted twice."""
+    """Round a time down to whole seconds, as it is stored, so that no fraction counts twice."""
     return moment.replace(microsecond=0)
 
 
 def _total(savings: Savings, now: datetime) -> Saved:
+    """Return the stored totals plus the current sleep until `now`."""
     if (sleep := savings.sleep) is None:
         return Saved(savings.hours, savings.kwh, savings.money)
     hours = max(_as_stored(now) - sleep.since, timedelta()) / _HOUR
@@ -38,7 +41,7 @@ def _total(savings: Savings, now: datetime) -> Saved:
 
 
 def saved(slot: Slot, now: datetime) -> Saved:
-    """All that the slot has saved, the running sleep included."""
+    """Return all that the slot has saved, including its current sleep."""
     savings = slot.status.savings if slot.status else None
     return _total(savings, now) if savings else Saved()
 
@@ -46,9 +49,9 @@ def saved(slot: Slot, now: datetime) -> Saved:
 def account(
     before: Savings | None, pricing: Pricing, asleep: bool, now: datetime
 ) -> Savings | None:
-    """The record to store. It changes only when a sleep begins, ends or gets other rates."""
+    """Return the record to store. It changes only when a sleep begins, ends or gets new rates."""
     running = before.sleep if before else None
-    # Another replica's clock may be ahead of ours, and no moment belongs to two sleeps.
+    # Another replica's clock may be ahead of ours, and no moment may be counted in two sleeps.
     since = max(_as_stored(now), running.since) if running else _as_stored(now)
     sleep = Sleep(since=since, hourly_rate=pricing.hourly_rate, watts=pricing.watts)
     if (running and running.but(since=since)) == (sleep if asleep else None):

@@ -1,8 +1,8 @@
-"""Windows in which a group has a higher minSize. They follow from the clock alone.
+"""Computes from the clock alone the windows in which a group has a higher minSize.
 
-A window starts by the local clock and lasts for its duration in real time. As in Debian's cron,
-a start in the hour that daylight saving skips comes at that hour's end, and one in the hour that
-it repeats comes once.
+A window starts by the local clock and lasts for its duration in real time. As in Debian's cron, a
+start in the hour that daylight saving skips comes at that hour's end, and one in the hour that it
+repeats comes once.
 """
 
 from collections.abc import Sequence
@@ -20,12 +20,15 @@ _TICK = timedelta(seconds=1)
 
 @dataclass(frozen=True)
 class Fault:
+    """What is wrong with one field of a schedule, and how to correct it."""
+
     field: str
     problem: str
     remedy: str
 
 
 def fault_of(schedule: Schedule) -> Fault | None:
+    """Return the first thing that is wrong with a schedule, or None if it can be used."""
     try:
         ZoneInfo(schedule.time_zone)
     except (ZoneInfoNotFoundError, ValueError, OSError):
@@ -44,15 +47,15 @@ def fault_of(schedule: Schedule) -> Fault | None:
 
 
 def _start(schedule: Schedule, moment: datetime, before: bool = False) -> datetime | None:
-    """The first start after the moment, or the last one before it."""
+    """Return the schedule's first start after the moment or, with `before`, its last before it."""
     local = moment.astimezone(ZoneInfo(schedule.time_zone))
-    # In the hour that is repeated, the next by the local clock may be past in real time.
+    # In the repeated hour, the next start by the local clock may be past in real time.
     starts = (start.astimezone(UTC) for start in CronSim(schedule.cron, local, reverse=before))
     return next((s for s in starts if (s < moment if before else s > moment)), None)
 
 
 def _end(schedule: Schedule, now: datetime) -> datetime | None:
-    """When the window that is open ends."""
+    """Return when the schedule's open window ends, or None if no window is open."""
     first = _start(schedule, now - schedule.duration)
     if first is None or first > now:
         return None
@@ -60,7 +63,10 @@ def _end(schedule: Schedule, now: datetime) -> datetime | None:
 
 
 def evaluate(schedules: Sequence[Schedule], now: datetime) -> tuple[Window | None, datetime | None]:
-    """The highest of the open windows, and when to look again. Faulty schedules are left out."""
+    """Return the open window with the highest minSize, and when a window next opens or closes.
+
+    Schedules with a fault are ignored.
+    """
     now = now.replace(microsecond=0)
     usable = [schedule for schedule in schedules if not fault_of(schedule)]
     windows = [Window(min_size=s.min_size, until=end) for s in usable if (end := _end(s, now))]

@@ -1,1 +1,1 @@
-"""Reads and checks manifests and the config file, with no cluster."""
+"""Reads and checks manifests and the config file, without a cluster."""

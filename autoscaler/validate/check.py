@@ -1,4 +1,4 @@
-"""The schema, then the rules of admission, then the rules that span files."""
+"""Checks manifests against the schema, the webhook's rules, and the rules that span files."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -25,6 +25,8 @@ _KINDS = {kind.resource.kind: kind for kind in crd.KINDS}
 
 @dataclass(frozen=True)
 class Located:
+    """A finding, with the file, the line and the object that it is about."""
+
     file: str
     line: int
     subject: str
@@ -33,9 +35,11 @@ class Located:
 
 @dataclass
 class Result:
+    """Everything that one run of `validate` has found, and the groups that the files describe."""
+
     findings: list[Located] = field(default_factory=list)
-    pools: list[tuple[str, NodeGroup]] = field(default_factory=list)
-    """Each with its namespace."""
+    node_groups: list[tuple[str, NodeGroup]] = field(default_factory=list)
+    """The groups that have slots, each with its namespace."""
     objects: int = 0
 
     @property
@@ -43,6 +47,7 @@ class Result:
         return sum(not located.finding.warning for located in self.findings)
 
     def add(self, document: Document, *findings: Finding) -> None:
+        """Record findings about a document, each at the line of its field."""
         subject = text_at(document.value, "kind"), text_at(document.value, "metadata", "name")
         self.findings += [
             Located(document.file, document.line_of(f.path), "/".join(filter(None, subject)), f)
@@ -52,13 +57,18 @@ class Result:
 
 @dataclass(frozen=True)
 class _Entry:
+    """One of our objects: its document, its manifest as stored, and its model if it is valid."""
+
     document: Document
     manifest: Json
     parsed: Object | None
 
 
 class _Namespace:
-    """What the files hold for one namespace. Of two that clash, the later is at fault."""
+    """The objects that the files hold for one namespace, which stand in for the cluster's.
+
+    When two objects clash, the later one is reported.
+    """
 
     def __init__(self) -> None:
         self.entries: dict[tuple[str, str], _Entry] = {}
@@ -78,7 +88,10 @@ class _Namespace:
 
 
 def _kind_of(document: Document) -> type[Object] | Finding | None:
-    """One of our kinds, a near miss of one, or None for someone else's."""
+    """Return which of our kinds a document is, or a finding if it only nearly is one.
+
+    The result is None for an object of some other program.
+    """
     value = document.value
     version, kind = text_at(value, "apiVersion"), text_at(value, "kind")
     meant_for_us = (
@@ -116,7 +129,8 @@ def _kind_of(document: Document) -> type[Object] | Finding | None:
     return _KINDS.get(kind) or Finding(("kind",), f"there is no kind {quoted(kind)}", remedy)
 
 
-def _span_files(name: str, namespace: _Namespace, result: Result, taken: Taken) -> None:
+def _check_across_files(name: str, namespace: _Namespace, result: Result, taken: Taken) -> None:
+    """Check a namespace's objects against each other, and add its groups to the result."""
     for (kind, object_name), entry in namespace.entries.items():
         result.add(entry.document, *rules.among(entry.manifest, namespace, new=True))
         spec = at(entry.manifest, "spec")
@@ -124,15 +138,15 @@ def _span_files(name: str, namespace: _Namespace, result: Result, taken: Taken) 
         namespace.earlier[kind, target].append(object_name)
 
     parsed = [entry.parsed for entry in namespace.entries.values()]
-    groups = {found.name: found for found in parsed if isinstance(found, Group)}
+    groups = {model.name: model for model in parsed if isinstance(model, Group)}
     members = defaultdict(list)
     for slot in sorted((s for s in parsed if isinstance(s, Slot)), key=lambda s: s.name):
         members[slot.group].append(SlotView(slot, groups.get(slot.group), taken=taken))
     members.pop("", None)
     for group, views in sorted(members.items()):
-        pool = NodeGroup(group, groups.get(group), tuple(views))
-        result.pools.append((name, pool))
-        if disagreements := pool.template.disagreements:
+        node_group = NodeGroup(group, groups.get(group), tuple(views))
+        result.node_groups.append((name, node_group))
+        if disagreements := node_group.template.disagreements:
             blamed = groups.get(group) or views[0].slot
             source = next(e for e in namespace.entries.values() if e.parsed is blamed)
             finding = Finding(
@@ -147,6 +161,7 @@ def _span_files(name: str, namespace: _Namespace, result: Result, taken: Taken) 
 def everything(
     documents: Iterable[Document], default_namespace: str, taken: Taken = frozenset()
 ) -> Result:
+    """Run every check on the documents, and return the findings in the order of the files."""
     result = Result()
     namespaces: defaultdict[str, _Namespace] = defaultdict(_Namespace)
     documents = list(documents)
@@ -172,7 +187,7 @@ def everything(
         entries[key] = _Entry(document, manifest, parsed)
 
     for name, namespace in sorted(namespaces.items()):
-        _span_files(name, namespace, result, taken)
+        _check_across_files(name, namespace, result, taken)
     if not documents:
         result.add(Document("", 0), Finding((), "there is nothing to check", "name some manifests"))
     order = {file: n for n, file in enumerate(dict.fromkeys(d.file for d in documents))}

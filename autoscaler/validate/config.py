@@ -1,4 +1,4 @@
-"""Reads the file that --config names."""
+"""Reads the file that --config names, and explains what is wrong with it."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -16,7 +16,7 @@ from autoscaler.validate import documents
 
 log = Logger("config")
 
-# In place of pydantic's words, which speak of tuples, classes and regular expressions.
+# These replace pydantic's messages, which speak of tuples, classes and regular expressions.
 _REMEDIES = {
     "tuple_type": "write a list",
     "model_type": "write a mapping of keys to values",
@@ -31,6 +31,7 @@ _PATTERNS = {
 
 
 def _keys_at(path: list[str]) -> list[str]:
+    """Return the keys that the config allows at a path."""
     schema = root = Config.model_json_schema()
     for step in path:
         schema = schema.get("properties", {}).get(step) or schema["items"]
@@ -39,8 +40,8 @@ def _keys_at(path: list[str]) -> list[str]:
     return list(schema["properties"])
 
 
-def _entries(content: Any, fault: ErrorDetails) -> str:
-    """The names of the list entries that a fault is in. Its path only numbers them."""
+def _entry_names(content: Any, fault: ErrorDetails) -> str:
+    """Return the names of the list entries that an error is in, which its path only numbers."""
     names = []
     with suppress(LookupError, TypeError):
         for step in fault["loc"][:-1]:
@@ -51,7 +52,9 @@ def _entries(content: Any, fault: ErrorDetails) -> str:
 
 
 def _explain(fault: ErrorDetails) -> str:
+    """Return one of pydantic's errors as the key's path and a remedy."""
     path = [str(part) for part in fault["loc"] if part != "[key]"]
+    # pydantic puts this prefix before the message of a validator's ValueError.
     remedy = fault["msg"].removeprefix("Value error, ")
     remedy = _PATTERNS.get(fault.get("ctx", {}).get("pattern", ""), remedy)
     remedy = _REMEDIES.get(fault["type"], remedy)
@@ -63,6 +66,7 @@ def _explain(fault: ErrorDetails) -> str:
 
 
 def _check_classes(config: Config, file: Path) -> None:
+    """Raise StartupError if the labeler's classes of devices do not compile."""
     from autoscaler.labeler.policy.classes import ClassError, compile_classes
 
     try:
@@ -72,7 +76,7 @@ def _check_classes(config: Config, file: Path) -> None:
 
 
 def _read(file: Path) -> Any:
-    """With `validate`'s reader, which takes YAML as Helm does."""
+    """Return the file's content, parsed by `validate`'s reader, which reads YAML as Helm does."""
     try:
         text = documents.decode(str(file), file.read_bytes())
     except OSError as error:
@@ -83,16 +87,15 @@ def _read(file: Path) -> Any:
         document = text
     for finding in document.findings:
         line = document.line_of(finding.path)
-        told = (
-            f"line {line}: {finding.problem.removeprefix('this is not YAML: ')}: {finding.remedy}"
-        )
+        note = f"line {line}: {document.syntax_error or finding.problem}: {finding.remedy}"
         if not finding.warning:
-            raise StartupError(f"--config {file}: this is not readable YAML: {told}")
-        log.warning("check --config", file=file, note=told)
+            raise StartupError(f"--config {file}: this is not readable YAML: {note}")
+        log.warning("check --config", file=file, note=note)
     return document.value or {}
 
 
 def load(file: Path | None) -> Config:
+    """Return the config in a file, or the defaults if there is none. Raise StartupError if bad."""
     if file is None:
         return Config()
     content = _read(file)
@@ -101,7 +104,7 @@ def load(file: Path | None) -> Config:
     try:
         config = Config.model_validate(content)
     except ValidationError as error:
-        faults = "".join(f"\n  {_explain(f)}{_entries(content, f)}" for f in error.errors())
+        faults = "".join(f"\n  {_explain(f)}{_entry_names(content, f)}" for f in error.errors())
         raise StartupError(f"--config {file}:{faults}") from error
     if config.global_.labeler.enabled:
         _check_classes(config, file)

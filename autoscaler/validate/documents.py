@@ -1,4 +1,4 @@
-"""Reads files into objects that remember their lines."""
+"""Reads YAML and JSON files into documents that remember the line of each field."""
 
 import codecs
 import json
@@ -24,7 +24,7 @@ _BYTE_ORDERS = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-b
 BOM = "\ufeff"
 LINE_END = re.compile(r"\r\n?|\n")
 _TEXT_TAG, _MERGE_TAG = "tag:yaml.org,2002:str", "tag:yaml.org,2002:merge"
-# For a document that is not YAML: the first sign that it shows, and what to do.
+# A document that is not YAML gets the remedy of the first of these patterns that it matches.
 _REMEDIES = (
     (r"\{\{", "render templates first, and pass the result on standard input"),
     (r"^```", "remove the Markdown fence around it"),
@@ -34,12 +34,14 @@ _REMEDIES = (
 )
 SURROGATE_PAIR = re.compile(r"(?<!\\)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
 # Aliases can make a small file unfold without end.
-_MOST_VALUES = 500_000
+_MAX_VALUES = 500_000
 
 
 class Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """A YAML loader that leaves the types of unquoted scalars to us."""
+
     def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
-        """Leave plain scalars untagged, for `scalars.resolve`."""
+        """Leave plain scalars untagged, so that `scalars.resolve` decides their type."""
         if kind is yaml.ScalarNode and implicit[0]:
             return _MERGE_TAG if value == "<<" else "?"
         return super().resolve(kind, value, implicit)
@@ -47,18 +49,25 @@ class Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mis
 
 @dataclass
 class Document:
+    """One YAML document or object: its value, its fields' lines, and any findings from
+    reading it.
+    """
+
     file: str
     line: int
     value: Any = None
     lines: dict[FieldPath, int] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
+    syntax_error: str | None = None
+    """The YAML parser's own message, if the text is not YAML."""
 
     def line_of(self, path: FieldPath) -> int:
-        """The field's line or, if it is missing, that of the nearest field around it."""
+        """Return a field's line or, if the field is missing, that of the nearest one around it."""
         prefixes = (path[:length] for length in range(len(path), 0, -1))
         return next((self.lines[prefix] for prefix in prefixes if prefix in self.lines), self.line)
 
     def part(self, *prefix: str | int) -> "Document":
+        """Return the value at a path, such as an item of a List, as a document of its own."""
         if not prefix:
             return self
 
@@ -82,25 +91,27 @@ class Document:
 
 
 class _Builder:
+    """Turns the parser's nodes into plain values, and records their lines in a document."""
+
     def __init__(self, document: Document, first_line: int) -> None:
         self._document = document
         self._first_line = first_line
         self._values = 0
         self.line = first_line
 
-    def _note(self, node: yaml.Node, path: FieldPath) -> None:
+    def _record_line(self, node: yaml.Node, path: FieldPath) -> None:
         self.line = self._document.lines[path] = self._first_line + node.start_mark.line
 
     def build(self, node: yaml.Node, path: FieldPath) -> Any:
         self._values += 1
-        if self._values > _MOST_VALUES:
+        if self._values > _MAX_VALUES:
             raise ValueError("the aliases unfold into too many values")
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, path)
         if isinstance(node, yaml.SequenceNode):
             items = []
             for index, item in enumerate(node.value):
-                self._note(item, (*path, index))
+                self._record_line(item, (*path, index))
                 items.append(self.build(item, (*path, index)))
             return items
         is_text = node.tag in (_TEXT_TAG, _MERGE_TAG) or node.tag.startswith("!")
@@ -118,7 +129,7 @@ class _Builder:
                     mapping |= merged
                 continue
             key = scalars.as_key(self.build(key_node, path))
-            self._note(key_node, (*path, key))
+            self._record_line(key_node, (*path, key))
             if key != key_node.value:
                 self._warn(
                     (*path, key), f"the key {key_node.value} is read as {quoted(key)}", "quote it"
@@ -134,6 +145,7 @@ class _Builder:
 
 
 def _unreadable(file: str, line: int, problem: str, remedy: str) -> Document:
+    """Return a document that has no value, and one error that says why."""
     return Document(file, line, findings=[Finding((), problem, remedy)])
 
 
@@ -142,22 +154,26 @@ def _remedy(text: str) -> str | None:
 
 
 def spans(text: str) -> list[tuple[int, int]]:
-    """Where the documents are. As in kubectl, a broken one does not hide the others."""
-    found, start = [], int(text.startswith(BOM))
+    """Return the start and end of each document in a text.
+
+    The text is split before it is parsed, so that, as in kubectl, a broken document does not hide
+    the others.
+    """
+    ranges, start = [], int(text.startswith(BOM))
     with suppress(ValueError, RecursionError):
-        while opening := _JSON_OBJECT.match(text, start):  # a stream of them, as jq writes it
+        while opening := _JSON_OBJECT.match(text, start):  # jq writes objects one after another.
             _, end = json.JSONDecoder().raw_decode(text, opening.end() - 1)
-            found.append((start, end))
+            ranges.append((start, end))
             start = end
     offset = start
     for separator in _SEPARATOR.finditer(text[offset:]):
-        found.append((start, offset + separator.start()))
+        ranges.append((start, offset + separator.start()))
         start = offset + separator.end()
-    return [*found, (start, len(text))]
+    return [*ranges, (start, len(text))]
 
 
 def load(file: str, text: str, first_line: int) -> Document:
-    """One document. If it is empty or unreadable, it has no value."""
+    """Parse one document. If it is empty or unreadable, the result has no value."""
     document = Document(file, first_line)
     builder = _Builder(document, first_line)
     text = LINE_END.sub("\n", text)
@@ -171,7 +187,8 @@ def load(file: str, text: str, first_line: int) -> Document:
     except yaml.MarkedYAMLError as error:
         line = first_line + (error.problem_mark.line if error.problem_mark else 0)
         remedy = _remedy(text) or "check the indentation (spaces, never tabs) and the quotes"
-        return _unreadable(file, line, f"this is not YAML: {error.problem}", remedy)
+        finding = Finding((), f"this is not YAML: {error.problem}", remedy)
+        return Document(file, line, findings=[finding], syntax_error=error.problem)
     except yaml.YAMLError:
         return _unreadable(file, first_line, "there is a control character here", "remove it")
     except RecursionError:
@@ -182,7 +199,7 @@ def load(file: str, text: str, first_line: int) -> Document:
 
 
 def objects(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]:
-    """What a document holds, with each List unpacked."""
+    """Yield each object in a document with its path, and unpack every List."""
     if text_at(value, "kind").endswith("List") and isinstance(value.get("items"), list):
         for index, item in enumerate(value["items"]):
             yield from objects(item, (*path, "items", index))
@@ -191,11 +208,12 @@ def objects(value: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Any]]
 
 
 def encoding_of(content: bytes) -> str:
-    """One that leaves the byte order mark in the text."""
+    """Return the name of a codec for the content that leaves its byte order mark in the text."""
     return _BYTE_ORDERS.get(content[:2], "utf-8")
 
 
 def decode(file: str, content: bytes) -> str | Document:
+    """Return a file's text, or a document with an error if it cannot be decoded."""
     try:
         return content.decode(encoding_of(content))
     except UnicodeDecodeError as error:
@@ -204,6 +222,7 @@ def decode(file: str, content: bytes) -> str | Document:
 
 
 def parse(file: str, content: bytes) -> Iterator[Document]:
+    """Yield a document for each object in a file, and one for each part that cannot be read."""
     if isinstance(text := decode(file, content), Document):
         yield text
         return
@@ -216,19 +235,20 @@ def parse(file: str, content: bytes) -> Iterator[Document]:
         line += len(LINE_END.findall(text, start, end))
 
 
-def _below(path: Path) -> Iterator[Path]:
+def _files_under(path: Path) -> Iterator[Path]:
+    """Yield the path if it is a file, or else the YAML and JSON files under it but hidden ones."""
     if not path.is_dir():
         yield path
         return
-    for found in sorted(path.rglob("*")):
-        hidden = any(part.startswith(".") for part in found.relative_to(path).parts)
-        if found.suffix.lower() in _SUFFIXES and not (hidden or found.is_dir()):
-            yield found
+    for file in sorted(path.rglob("*")):
+        hidden = any(part.startswith(".") for part in file.relative_to(path).parts)
+        if file.suffix.lower() in _SUFFIXES and not (hidden or file.is_dir()):
+            yield file
 
 
 def contents(paths: Iterable[Path]) -> Iterator[tuple[str, bytes] | Document]:
-    """Each file once, with its name, or else why it cannot be read."""
-    files = {os.path.realpath(file): file for path in paths for file in _below(path)}
+    """Yield each file's name and content once, or a document that says why it cannot be read."""
+    files = {os.path.realpath(file): file for path in paths for file in _files_under(path)}
     for file in files.values():
         try:
             piped = str(file) == "-"
@@ -238,5 +258,6 @@ def contents(paths: Iterable[Path]) -> Iterator[tuple[str, bytes] | Document]:
 
 
 def read(paths: Iterable[Path]) -> Iterator[Document]:
-    for found in contents(paths):
-        yield from [found] if isinstance(found, Document) else parse(*found)
+    """Yield a document for each object in these files and directories."""
+    for source in contents(paths):
+        yield from [source] if isinstance(source, Document) else parse(*source)

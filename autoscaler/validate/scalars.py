@@ -1,4 +1,4 @@
-"""Unquoted YAML scalars, read as kubectl reads them. PyYAML's own reading differs."""
+"""Reads unquoted YAML scalars as kubectl does, which differs from PyYAML's own reading."""
 
 import re
 from decimal import Decimal
@@ -15,7 +15,10 @@ _NOT_JSON = re.compile(r"[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)")
 
 
 def resolve(text: str) -> object:
-    """Dates and 1:30 stay text; y and n are booleans; 010 is eight; 1e3 and 1.0 are integers."""
+    """Return the value of an unquoted scalar.
+
+    Dates and 1:30 stay text, y and n are booleans, 010 is eight, and 1e3 and 1.0 are integers.
+    """
     if text in _WORDS:
         return _WORDS[text]
     if _NOT_JSON.fullmatch(text):
@@ -30,7 +33,7 @@ def resolve(text: str) -> object:
 
 
 def as_key(value: object) -> str:
-    """JSON has only text for keys, so a bare `on:` becomes "true"."""
+    """Return a mapping's key as text, as JSON requires. A bare `on:` thus becomes "true"."""
     if value is None or isinstance(value, dict | list):
         raise ValueError("a key must be text")
     return str(value).lower() if isinstance(value, bool) else str(value)

@@ -1,4 +1,4 @@
-"""Checks a manifest against its CRD as the API server does, and adds the remedy."""
+"""Checks a manifest against its CRD as the API server does, and adds a remedy to each error."""
 
 import difflib
 import re
@@ -30,9 +30,9 @@ _TYPES = {
     "array": "a list",
 }
 _POD_SPECS = ("startupPodSpec", "shutdownPodSpec")
-# Near misses whose nearest name would do harm.
+# For these unknown fields, suggesting the most similar known field would do harm.
 _NOT_FIELDS = {
-    "maxSize": "remove it: a group is as large as its slots are many",
+    "maxSize": "remove it: a group's largest size is the number of its slots",
     "powerState": "remove it: a NodeClaim says that a machine is wanted",
 }
 _TEXT, _INTEGER = {"type": "string"}, {"type": "integer"}
@@ -48,7 +48,8 @@ _SERVER_METADATA: Json = {
 }
 
 
-def _pattern(_: Any, pattern: str, value: Any, __: Any) -> Iterator[ValidationError]:
+def _match_pattern(_: Any, pattern: str, value: Any, __: Any) -> Iterator[ValidationError]:
+    """Check the keyword `pattern` as the API server does."""
     # Python's $ also matches before a final newline, and Go's does not.
     if isinstance(value, str) and not re.fullmatch(pattern, value):
         yield ValidationError("no match")
@@ -56,6 +57,7 @@ def _pattern(_: Any, pattern: str, value: Any, __: Any) -> Iterator[ValidationEr
 
 @cache
 def _schema(kind: type[Object]) -> Json:
+    """Return the kind's CRD schema, extended by the API server's own rules for metadata."""
     schema = crd.schema_of(kind)
     name = {"type": "string", "pattern": scalars.OBJECT_NAME, "maxLength": crd.longest_name(kind)}
     label = {"type": "string", "pattern": scalars.LABEL_VALUE, "maxLength": 63}
@@ -67,7 +69,7 @@ def _schema(kind: type[Object]) -> Json:
         **_SERVER_METADATA,
     }
     schema["properties"]["metadata"] = {"type": "object", "properties": metadata}
-    schema["properties"]["status"] = {}  # the API server drops one that comes with a manifest
+    schema["properties"]["status"] = {}  # The API server drops a manifest's status.
     schema["required"] = ["metadata", *schema.get("required", ())]
     return schema
 
@@ -76,23 +78,30 @@ def _schema(kind: type[Object]) -> Json:
 def _validator(kind: type[Object]) -> Any:
     formats = FormatChecker(())
     formats.checks("date-time")(lambda v: not isinstance(v, str) or bool(re.fullmatch(_TIME, v)))
-    strict = validators.extend(Draft4Validator, {"pattern": _pattern})  # type: ignore[no-untyped-call]
+    strict = validators.extend(Draft4Validator, {"pattern": _match_pattern})  # type: ignore[no-untyped-call]
     return strict(_schema(kind), format_checker=formats)
 
 
 def closest(word: str, known: Iterable[str]) -> str | None:
+    """Return the known name that a misspelled word most resembles, or None if none is close."""
     by_lower = {name.lower(): name for name in known}
-    found = difflib.get_close_matches(word.lower(), by_lower, n=1, cutoff=0.7)
-    return by_lower[found[0]] if found else None
+    matches = difflib.get_close_matches(word.lower(), by_lower, n=1, cutoff=0.7)
+    return by_lower[matches[0]] if matches else None
 
 
 def _is_private(path: Path) -> bool:
-    """Anything in a power pod may be a password, and this output ends up in CI logs."""
+    """Return whether the value at this path must not be printed.
+
+    Anything in a power pod may be a password, and this output ends up in CI logs.
+    """
     return any(part in _POD_SPECS for part in path)
 
 
 def _prune(value: Any, schema: Json, path: Path, findings: list[Finding]) -> Any:
-    """Drop nulls, as the API server does, and report unknown fields, as kubectl has it do."""
+    """Return the value without nulls and unknown fields, and add a finding for each of them.
+
+    The API server drops nulls too, and kubectl asks it to refuse unknown fields.
+    """
     if isinstance(value, list) and "items" in schema:
         return [_prune(item, schema["items"], (*path, n), findings) for n, item in enumerate(value)]
     if not isinstance(value, dict) or schema.get("type") != "object":
@@ -122,8 +131,9 @@ def _prune(value: Any, schema: Json, path: Path, findings: list[Finding]) -> Any
 
 
 def _explain(error: ValidationError) -> Iterator[Finding]:
+    """Yield one of jsonschema's errors as findings in plain words, each with a remedy."""
     path, limit, value = tuple(error.absolute_path), error.validator_value, error.instance
-    it = "this" if _is_private(path) or isinstance(value, list | dict) else quoted(value, 80)
+    subject = "this" if _is_private(path) or isinstance(value, list | dict) else quoted(value, 80)
     match error.validator, limit:
         case "required", list(names):
             for name in names:
@@ -135,49 +145,54 @@ def _explain(error: ValidationError) -> Iterator[Finding]:
         case "type", str(name):
             scalar = isinstance(value, str) and name in ("integer", "boolean")
             remedy = f"write {_TYPES[name]}{', with no quotes' if scalar else ''}"
-            yield Finding(path, f"{it} is not {_TYPES[name]}", remedy)
+            yield Finding(path, f"{subject} is not {_TYPES[name]}", remedy)
         case "enum", list(choices):
             yield Finding(
-                path, f"{it} is not a choice", f"use one of {', '.join(map(quoted, choices))}"
+                path, f"{subject} is not a choice", f"use one of {', '.join(map(quoted, choices))}"
             )
         case "pattern", str(pattern) if form := _FORMS.get(pattern.removeprefix("^$|")):
-            yield Finding(path, f"{it} is not valid here", f"use {form}")
+            yield Finding(path, f"{subject} is not valid here", f"use {form}")
         case "format", _:
-            yield Finding(path, f"{it} is not a time", "write it like 2026-01-31T18:00:00Z")
-        case "maxLength" | "maxItems" | "maxProperties", int(most) if isinstance(
+            yield Finding(path, f"{subject} is not a time", "write it like 2026-01-31T18:00:00Z")
+        case "maxLength" | "maxItems" | "maxProperties", int(maximum) if isinstance(
             value, str | list | dict
         ):
             unit = "characters" if isinstance(value, str) else "entries"
-            yield Finding(path, f"it has {len(value)} {unit}", f"keep it to {most}")
+            yield Finding(path, f"it has {len(value)} {unit}", f"keep it to {maximum}")
         case "minLength", _:
             yield Finding(path, "it is empty", "give it a value")
         case keyword, _:
-            yield Finding(path, f"{it} is out of bounds", f"the {keyword} is {limit}")
+            yield Finding(path, f"{subject} is out of bounds", f"the {keyword} is {limit}")
 
 
-def _own_words(kind: type[Object], manifest: Json) -> tuple[Object | None, dict[Path, Finding]]:
-    """Our parsers say best what is wrong with a duration, a quantity, a rate or a time."""
+def _parse_with_model(
+    kind: type[Object], manifest: Json
+) -> tuple[Object | None, dict[Path, Finding]]:
+    """Return the parsed object or None, and the errors of our own parsers by path.
+
+    They say better than the schema what is wrong with a duration, a quantity, a rate or a time.
+    """
     try:
         return kind.model_validate(manifest), {}
     except ModelError as error:
-        words = {}
+        findings = {}
         for fault in error.errors():
             path = tuple(fault["loc"])
             if isinstance(cause := fault.get("ctx", {}).get("error"), scalars.ScalarError):
-                words[path] = Finding(path, cause.problem[:200], cause.remedy)
+                findings[path] = Finding(path, cause.problem[:200], cause.remedy)
             elif fault["type"].startswith("datetime"):
-                words[path] = Finding(
+                findings[path] = Finding(
                     path, "this is not a time", "write it like 2026-01-31T18:00:00Z"
                 )
-        return None, words
+        return None, findings
 
 
 def check(kind: type[Object], manifest: Json) -> tuple[Json, Object | None, list[Finding]]:
-    """The manifest as it would be stored, the object if it can be read, and the findings."""
+    """Return the manifest as it would be stored, the object if it is valid, and the findings."""
     findings: list[Finding] = []
     stored = _prune(manifest, _schema(kind), (), findings)
     stored.pop("status", None)
-    parsed, by_path = _own_words(kind, stored)
+    parsed, by_path = _parse_with_model(kind, stored)
     for error in _validator(kind).iter_errors(stored):
         for finding in _explain(error):
             by_path.setdefault(finding.path, finding)

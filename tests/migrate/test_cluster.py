@@ -111,9 +111,9 @@ async def assert_converted(lab):
         definition = await lab.client.get(CRDS.path(name=crd.crd_name(kind)))
         assert definition["spec"]["versions"] == crd.definition(kind)["spec"]["versions"]
         assert definition["status"]["storedVersions"] == [keys.VERSION]
-        for found in (await lab.client.get(kind.resource.path(lab.namespace)))["items"]:
-            metadata = found["metadata"]
-            assert not {"status", "ownerReferences", "annotations"} & {*found, *metadata}
+        for stored_object in (await lab.client.get(kind.resource.path(lab.namespace)))["items"]:
+            metadata = stored_object["metadata"]
+            assert not {"status", "ownerReferences", "annotations"} & {*stored_object, *metadata}
             managers = [(e["manager"], e["apiVersion"]) for e in metadata["managedFields"]]
             assert managers == [("git", keys.API_VERSION)]
             key = f"{keys.DOMAIN}/{kind.resource.plural}/{lab.namespace}/{metadata['name']}"

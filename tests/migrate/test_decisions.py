@@ -10,7 +10,7 @@ from autoscaler.migrate.discover import Release, Survey
 from tests.migrate import v1alpha1
 
 
-def cluster(ready="Unknown", power="off", status=None, cordoner=None, spec=None, **found):
+def cluster(ready="Unknown", power="off", status=None, cordoner=None, spec=None, **leftovers):
     slot = {**v1alpha1.slot("w1", power, **spec or {}), "status": status or {}}
     slot["metadata"]["resourceVersion"] = "1"
     managers = [{"manager": cordoner, "fieldsV1": {"f:spec": {"f:unschedulable": {}}}}]
@@ -21,12 +21,12 @@ def cluster(ready="Unknown", power="off", status=None, cordoner=None, spec=None,
         "spec": {"unschedulable": bool(cordoner)},
         "status": {"conditions": [{"type": "Ready", "status": ready}]},
     }
-    return Survey(objects=[slot], nodes={"w1": node}, **found)
+    return Survey(objects=[slot], nodes={"w1": node}, **leftovers)
 
 
-def said(survey, warning=False, namespace=v1alpha1.NAMESPACE):
-    found = preflight.find(survey, namespace, v1alpha1.NOW)
-    return " | ".join(str(finding) for finding in found if finding.warning == warning)
+def reported(survey, warning=False, namespace=v1alpha1.NAMESPACE):
+    findings = preflight.find(survey, namespace, v1alpha1.NOW)
+    return " | ".join(str(finding) for finding in findings if finding.warning == warning)
 
 
 def bodies(survey):
@@ -49,7 +49,7 @@ def bodies(survey):
     ],
 )
 def test_a_machine_in_transition_is_waited_for_but_not_for_ever(ready, progress, times, words):
-    errors = said(cluster(ready, status=v1alpha1.status(progress, **times)))
+    errors = reported(cluster(ready, status=v1alpha1.status(progress, **times)))
     assert words in errors if words else errors == ""
 
 
@@ -94,7 +94,7 @@ MOUNT = startup(volumes=[{"name": "a", "mountPath": "/a", "secretName": "bmc"}])
 
 
 @pytest.mark.parametrize(
-    ("found", "words"),
+    ("leftovers", "words"),
     [
         ({"deployments": [v1alpha1.deployment(0)], "operator_pods": pod("Running")}, "still runs"),
         ({"deployments": [v1alpha1.deployment(0)], "operator_pods": pod("Failed")}, None),
@@ -107,12 +107,12 @@ MOUNT = startup(volumes=[{"name": "a", "mountPath": "/a", "secretName": "bmc"}])
             {"releases": release("Namespace", v1alpha1.NAMESPACE)},
             "`helm uninstall go` would delete it",
         ),
-        ({"releases": release("Secret", "bmc"), "spec": MOUNT}, "Secret bmc goes with"),
+        ({"releases": release("Secret", "bmc"), "spec": MOUNT}, "Secret bmc is deleted with"),
         ({"releases": release("Secret", "other"), "spec": MOUNT}, None),
         ({"spec": startup(serviceAccount=v1alpha1.OPERATOR)}, "a ServiceAccount of your own"),
         (
             {"releases": release("ServiceAccount", "x"), "spec": startup(serviceAccount="x")},
-            "ServiceAccount x goes with",
+            "ServiceAccount x is deleted with",
         ),
         (
             {
@@ -123,17 +123,17 @@ MOUNT = startup(volumes=[{"name": "a", "mountPath": "/a", "secretName": "bmc"}])
         ),
     ],
 )
-def test_what_is_in_the_way_is_named_with_its_remedy(found, words):
-    errors = said(cluster(**found))
+def test_what_is_in_the_way_is_named_with_its_remedy(leftovers, words):
+    errors = reported(cluster(**leftovers))
     assert words in errors if words else errors == ""
 
 
 def test_a_wrong_namespace_is_refused():
-    assert f"but some in {v1alpha1.NAMESPACE}" in said(cluster(), namespace="default")
+    assert f"but some in {v1alpha1.NAMESPACE}" in reported(cluster(), namespace="default")
 
 
 def test_a_missing_account_and_an_order_that_is_dropped_are_warnings():
-    warnings = said(cluster(power="on", spec=startup(serviceAccount="x")), warning=True)
+    warnings = reported(cluster(power="on", spec=startup(serviceAccount="x")), warning=True)
     assert "there is no ServiceAccount x" in warnings
     assert "its powerState is on, and its machine is off" in warnings
 
@@ -141,7 +141,7 @@ def test_a_missing_account_and_an_order_that_is_dropped_are_warnings():
 def test_a_slot_from_a_chart_of_ones_own_is_a_warning():
     survey = cluster()
     survey.objects[0]["metadata"]["annotations"] = {"meta.helm.sh/release-name": "pool"}
-    assert (said(survey), "in the release pool" in said(survey, warning=True)) == ("", True)
+    assert (reported(survey), "in the release pool" in reported(survey, warning=True)) == ("", True)
 
 
 def test_someone_elses_webhook_in_the_same_configuration_stays():

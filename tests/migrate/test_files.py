@@ -323,7 +323,9 @@ def test_several_files_are_printed_as_one_stream(tmp_path):
     (tmp_path / "a.json").write_text(json.dumps(v1alpha1.group()) + json.dumps(v1alpha1.slot("w2")))
     (tmp_path / "b.yaml").write_text(SLOT.rstrip(), encoding="utf-16")
     output = run("migrate", tmp_path).stdout
-    assert [found["metadata"]["name"] for found in yaml.safe_load_all(output)] == [
+    assert [
+        converted_object["metadata"]["name"] for converted_object in yaml.safe_load_all(output)
+    ] == [
         "pool",
         "w2",
         "w1",

@@ -17,11 +17,11 @@ def utc(text):
     return datetime.fromisoformat(text).replace(tzinfo=UTC)
 
 
-def windows(found, start, days):
+def windows(scheduled, start, days):
     """What a controller sees that looks only when it is told to."""
     now, seen = start, []
     while now < start + timedelta(days=days):
-        window, change = evaluate([found], now)
+        window, change = evaluate([scheduled], now)
         if window:
             seen.append((f"{now:%d %H:%M}", f"{window.until:%d %H:%M}"))
         assert change > now
@@ -61,7 +61,10 @@ def test_a_start_that_autumn_repeats_comes_once():
 )
 def test_a_restart_at_any_moment_finds_the_same_window(night, hour, minute, length):
     zone, start = ZoneInfo(night[0]), utc(night[1]) - timedelta(days=1)
-    found, step = schedule(f"{minute} {hour} * * *", f"{length}m", night[0]), timedelta(minutes=15)
+    scheduled, step = (
+        schedule(f"{minute} {hour} * * *", f"{length}m", night[0]),
+        timedelta(minutes=15),
+    )
     moments = [start + n * step for n in range(4 * 24 * 3)]
     # Each local day's first moment at or past the time of day.
     starts = {}
@@ -69,23 +72,25 @@ def test_a_restart_at_any_moment_finds_the_same_window(night, hour, minute, leng
         if ((local := moment.astimezone(zone)).hour, local.minute) >= (hour, minute):
             starts.setdefault(local.date(), moment)
     for now in moments[4 * 20 : 4 * 48]:
-        ends = (s + found.duration for s in starts.values() if s <= now < s + found.duration)
-        window, _ = evaluate([found], now)
+        ends = (
+            s + scheduled.duration for s in starts.values() if s <= now < s + scheduled.duration
+        )
+        window, _ = evaluate([scheduled], now)
         assert (window and window.until) == next(ends, None), now
 
 
 def test_the_highest_open_window_counts_and_a_faulty_one_does_not():
-    found = [
+    scheduled = [
         schedule("0 8 * * *", "10h", "UTC", 1),
         schedule("0 12 * * *", "1h", "UTC", 3),
         schedule("0 12 * * *", "1h", "Mars/Olympus", 9),
     ]
-    sizes = [evaluate(found, utc(f"2026-01-01T{hour:02}:00"))[0] for hour in (7, 8, 12, 13, 18)]
+    sizes = [evaluate(scheduled, utc(f"2026-01-01T{hour:02}:00"))[0] for hour in (7, 8, 12, 13, 18)]
     assert [window and window.min_size for window in sizes] == [None, 1, 3, 1, None]
 
 
 @pytest.mark.parametrize(
-    ("found", "field"),
+    ("scheduled", "field"),
     [
         (schedule("0 3 * * SUN"), None),
         (schedule("0 3 * *"), "cron"),
@@ -98,6 +103,6 @@ def test_the_highest_open_window_counts_and_a_faulty_one_does_not():
         (schedule("0 3 * * *", zone="Europe"), "timeZone"),
     ],
 )
-def test_a_fault_names_its_field(found, field):
-    fault = fault_of(found)
+def test_a_fault_names_its_field(scheduled, field):
+    fault = fault_of(scheduled)
     assert (fault and fault.field) == field

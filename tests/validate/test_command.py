@@ -20,23 +20,23 @@ def validate(*arguments, stdin=None):
 
 def findings(text):
     code, output = validate("-", "--output", "json", stdin=text)
-    found = json.loads(output)
-    assert code == (not found["valid"])
-    return found["findings"]
+    reported = json.loads(output)
+    assert code == (not reported["valid"])
+    return reported["findings"]
 
 
 @pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
 def test_each_form_gets_its_verdict_field_and_remedy(form):
-    found = findings(form.content)
-    errors = [finding for finding in found if finding["severity"] == "error"]
+    reported = findings(form.content)
+    errors = [finding for finding in reported if finding["severity"] == "error"]
     if form.field:
         (error,) = errors
         assert form.field in error["field"]
         assert form.remedy in error["remedy"]
     else:
         assert errors == []
-        assert form.remedy in " ".join(f"{f['problem']}: {f['remedy']}" for f in found)
-    assert "hunter2" not in json.dumps(found)
+        assert form.remedy in " ".join(f"{f['problem']}: {f['remedy']}" for f in reported)
+    assert "hunter2" not in json.dumps(reported)
 
 
 def test_the_samples_are_clean():
@@ -73,10 +73,10 @@ def test_every_fault_is_listed_with_its_file_and_line(tmp_path, newline):
 def test_rules_that_span_files_blame_the_later_object_of_the_same_namespace():
     twin = SLOT.replace("name: w1", "name: twin", 1)
     elsewhere = twin.replace("name: twin", "name: far\n  namespace: other")
-    found = findings(
+    reported = findings(
         "---\n".join([SLOT, twin, elsewhere, CLAIM, CLAIM.replace("mine", "two"), GROUP])
     )
-    assert [(f["severity"], f["object"], f["problem"]) for f in found] == [
+    assert [(f["severity"], f["object"], f["problem"]) for f in reported] == [
         ("error", "Node/twin", 'the slot "w1" already stands for the machine "w1"'),
         ("warning", "Node/far", 'there is no Group "pool" yet'),
         ("error", "NodeClaim/two", 'the slot "w1" already has the live claim "mine"'),
@@ -152,5 +152,5 @@ def test_a_kustomization_with_patches_says_to_render_it(tmp_path):
 def test_the_slot_after_the_last_that_is_supported_is_refused():
     one = {"apiVersion": "infra.homecluster.dev/v2alpha1"}
     slots = [json.dumps(one | objects.slot(f"w{n}")) for n in range(501)]
-    (error,) = (found for found in findings("\n---\n".join(slots)) if found["severity"] == "error")
+    (error,) = (f for f in findings("\n---\n".join(slots)) if f["severity"] == "error")
     assert (error["object"], "500 slots already" in error["problem"]) == ("Node/w500", True)

@@ -1,1 +1,1 @@
-"""Devices that drivers publish in ResourceSlices: remembering them, and waking for claims."""
+"""Decides what a slot remembers of the devices that DRA drivers publish in ResourceSlices."""

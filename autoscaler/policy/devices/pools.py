@@ -1,4 +1,4 @@
-"""From ResourceSlices to pools of devices."""
+"""Assembles ResourceSlices into pools of devices."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -11,16 +11,17 @@ Pools = dict[PoolId, tuple[DevicePool, tuple[Device, ...]]]
 
 
 def newest_pools(slices: Iterable[ResourceSlice]) -> list[list[ResourceSlice]]:
-    """The slices of each pool's newest generation."""
+    """Return one list for each pool, with the slices of that pool's newest generation."""
     pools = defaultdict(list)
-    for found in sorted(slices, key=lambda found: (found.pool_id, found.name)):
-        pools[found.pool_id].append(found)
-    newest = {key: max(found.pool.generation for found in pool) for key, pool in pools.items()}
+    for slice_ in sorted(slices, key=lambda slice_: (slice_.pool_id, slice_.name)):
+        pools[slice_.pool_id].append(slice_)
+    newest = {key: max(slice_.pool.generation for slice_ in pool) for key, pool in pools.items()}
     return [[s for s in pool if s.pool.generation == newest[key]] for key, pool in pools.items()]
 
 
 def is_complete(pool: list[ResourceSlice]) -> bool:
-    return all(found.pool.resource_slice_count == len(pool) for found in pool)
+    """Return whether the list holds as many slices as each of them says that the pool has."""
+    return all(slice_.pool.resource_slice_count == len(pool) for slice_ in pool)
 
 
 def complete(
@@ -28,7 +29,7 @@ def complete(
     boot_id: str = "",
     wanted: Callable[[ResourceSlice, Json], bool] = lambda _, __: True,
 ) -> Pools:
-    """The pools whose newest generation has all its slices, with their wanted devices."""
+    """Return the pools whose newest generation has all its slices, with their wanted devices."""
     pools: Pools = {}
     for parts in filter(is_complete, newest_pools(slices)):
         pool_id = parts[0].pool_id
@@ -44,7 +45,7 @@ def complete(
             for raw in part.spec.get("devices") or ()
             if wanted(part, raw)
         )
-        # In an order of our own, as a driver's may change with each start.
+        # Sort the devices, because a driver may list them in another order after each start.
         pools[pool_id] = (
             DevicePool.model_validate(pool),
             tuple(sorted(devices, key=lambda device: (len(device.name), device.name))),
