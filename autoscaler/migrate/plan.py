@@ -174,10 +174,10 @@ def steps(survey: Survey, release: str, namespace: str) -> Iterator[Step]:
     yield from map(_job_step, survey.jobs)
     for old in survey.crds:
         line = f"{title(old)}: store as {keys.VERSION}, for the Helm release {namespace}/{release}"
-        yield Step([line], [_crd_write(old, release, namespace, both=True)])
+        yield Step([line], [_crd_write(old, release, namespace, keep_old_version=True)])
     yield from map(_object_step, survey.objects)
     for old in survey.crds:
         status = CRDS.path(name=place(old)[1], sub="status")
         forget = Write("patch", status, {"status": {"storedVersions": [keys.VERSION]}})
-        final = _crd_write(old, release, namespace, both=False)
+        final = _crd_write(old, release, namespace, keep_old_version=False)
         yield Step([f"{title(old)}: remove {OLD_VERSION}"], [forget, final])
