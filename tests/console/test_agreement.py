@@ -107,6 +107,8 @@ async def test_a_duplicate_slot_is_shown_but_neither_counted_nor_woken(lab):
         "takes the pod": (await lab.sizes())[2] > 0,
         "wake refuses": True,
     }
+    _, refusal = await lab.refused("NodeGroupIncreaseSize", id="pool", delta=1)
+    assert "can be woken now: slot w1: it is in maintenance; `kubectl" in refusal
     assert await lab.all(Claim) == []
     assert "delete one of the two" in await lab.cli("why", "w1-twin")
 
