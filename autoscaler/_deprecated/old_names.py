@@ -76,7 +76,7 @@ OLD_NAMES = {
     "autoscaler.controllers.claim.finish": "autoscaler.controllers.claim.finalize",
     "autoscaler.controllers.claim.finish:run(m)": "ctx",
     "autoscaler.controllers.claim.gate": "autoscaler.controllers.claim.readiness_gate",
-    "autoscaler.controllers.claim.gate:hold": "is_blocked",
+    "autoscaler.controllers.claim.gate:hold": "open_unless_blocked",
     "autoscaler.controllers.claim.gate:hold(m)": "ctx",
     "autoscaler.controllers.claim.gate:in_service(m)": "ctx",
     "autoscaler.controllers.claim.gate:run(m)": "ctx",

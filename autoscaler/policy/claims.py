@@ -18,7 +18,7 @@ from autoscaler.policy.slot_view import SlotView
 AUTOSCALER = "cluster-autoscaler"
 
 TAKEN = "already has the live claim"
-"""Part of the webhook's refusal of a second live claim. To the provider it means a lost race."""
+"""Part of the webhook's refusal of a second live claim."""
 
 
 MOST_WAKES = 3

@@ -11,7 +11,6 @@ import grpc
 from autoscaler.api import keys
 from autoscaler.api.claim import Call, Claim, ClaimPhase, Request
 from autoscaler.kube.errors import ApiError, ConflictError, NotFoundError
-from autoscaler.policy import claims
 from autoscaler.policy.node_group import NodeGroup
 from autoscaler.policy.wake_blockers import why_not_free
 from autoscaler.provider import wire
@@ -116,11 +115,14 @@ class Scaler:
             return None
         try:
             return await self._cluster.claim(view, request)
+        except ConflictError:
+            return None  # Someone else was first, with a claim of the same name.
         except ApiError as error:
-            # Someone else was first: under the same name or, as our webhook tells, under another.
-            # A refusal by admission reaches us only as text.
-            if isinstance(error, ConflictError) or claims.TAKEN in str(error):
-                return None
+            if error.rejected:
+                # Our webhook refuses a second live claim, and the cache may not have the first yet.
+                await self._cluster.catch_up(Claim)
+                if self._cluster.view(slot).live_claim:
+                    return None
             raise
 
     async def decrease(self, name: str, delta: int) -> None:

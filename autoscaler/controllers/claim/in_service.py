@@ -10,7 +10,7 @@ from autoscaler.policy.conditions import StatusReason
 
 async def run(ctx: SlotContext, claim: Claim) -> None:
     """Report on the node, and fail the claim once its kubelet has been silent for `lostAfter`."""
-    if ctx.view.parked and await readiness_gate.is_blocked(ctx, claim):
+    if ctx.view.parked and await readiness_gate.open_unless_blocked(ctx, claim):
         return
     status_reason = readiness_gate.in_service(ctx)
     if silent_since := ctx.silent_since(claim):

@@ -17,7 +17,7 @@ _SLICES_WIPED_AFTER = timedelta(seconds=30)
 
 async def run(ctx: SlotContext, claim: Claim) -> None:
     """Put the claim in service once the gate has opened."""
-    if await is_blocked(ctx, claim):
+    if await open_unless_blocked(ctx, claim):
         return
     claim = await ctx.report(claim, in_service(ctx), phase=ClaimPhase.READY, ready_at=ctx.now)
     ctx.emit_event(events.claim_ready(claim), claim)
@@ -38,7 +38,7 @@ def _slices_count_from(ctx: SlotContext, claim: Claim) -> datetime | None:
     return None if ctx.deadline_passed(wiped_at) else claim.state.started_at
 
 
-async def is_blocked(ctx: SlotContext, claim: Claim) -> bool:
+async def open_unless_blocked(ctx: SlotContext, claim: Claim) -> bool:
     """Run the gate's checks, and return whether the node must stay cordoned.
 
     If it must, the claim's status says why. When every check passes, or `readinessGateTimeout` is
