@@ -125,7 +125,9 @@ async def test_dcgm_is_lost_and_found_and_a_hang_is_told_once_across_a_restart(l
     assert (await monitor.fetch("/healthz"))[0] == 503
     assert (await monitor.metrics())["dcgm_probe_hangs"] == 1
     await monitor.restart()
-    await lab.until(lambda: monitor.process.output().count("does not return") == 2, "a new hang")
+    await lab.until(
+        lambda: monitor.process.output().count("or NVML has not returned") == 2, "a new hang"
+    )
     assert await monitor.faulty() == {"GpuDcgmUnresponsive"}
     engine.set(Check=None)
     await monitor.event("GpuHealthy", "DCGM_PROBE_HANG")
