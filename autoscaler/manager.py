@@ -18,12 +18,12 @@ from autoscaler.kube.client import Client
 from autoscaler.provider.server import GrpcServer
 from autoscaler.runtime import metrics, web
 from autoscaler.runtime.address import Address
-from autoscaler.runtime.garbage import collect_in_lulls
 from autoscaler.runtime.leader import Elector
 from autoscaler.runtime.log import Logger
 from autoscaler.state.calls import CallTracker
 from autoscaler.state.cluster import Cluster
 from autoscaler.state.metrics import SlotCollector
+from autoscaler.tuning import freeze_heap
 from autoscaler.validate.config import load
 from autoscaler.wiring import Wiring
 from webhooks import server as admission
@@ -134,7 +134,7 @@ async def operate(settings: Settings) -> None:
         async with asyncio.TaskGroup() as tasks:
             watching = tasks.create_task(cluster.run())
             parts = (server.run(), calls.relay(), elector.run(control) if elector else control())
-            running = list(map(tasks.create_task, (*parts, collect_in_lulls(cluster.listed))))
+            running = list(map(tasks.create_task, (*parts, freeze_heap(cluster.listed))))
             await stop.wait()
 
             # All state is in the API server, so a reconcile may be cut short anywhere.

@@ -17,6 +17,7 @@ arguments of the old call. Keys never change: when a name moves again, change on
 
 OLD_NAMES = {
     "autoscaler.api.claim:Claim.locks": "has_finalizer",
+    "autoscaler.api.meta:H": "autoscaler.tuning:H",
     "autoscaler.cli.config": "autoscaler.validate.config",
     "autoscaler.cli.console": "autoscaler.console",
     "autoscaler.cli.console.devices": "autoscaler.console.devices",
@@ -320,6 +321,7 @@ OLD_NAMES = {
     "autoscaler.runtime.events:Notice": "EventMessage",
     "autoscaler.runtime.events:Recorder.deliver(notice)": "event_message",
     "autoscaler.runtime.events:Recorder.publish(notice)": "event_message",
+    "autoscaler.runtime.garbage": "autoscaler._deprecated.shims",
     "autoscaler.runtime.guards": "autoscaler.state.guard_facts",
     "autoscaler.runtime.guards:GuardFacts.fresh_holds": "fresh_guard_holds",
     "autoscaler.runtime.guards:GuardFacts.holds": "guard_holds",
@@ -335,6 +337,8 @@ OLD_NAMES = {
     "autoscaler.runtime.throttle": "autoscaler.labeler.throttle",
     "autoscaler.runtime.volumes": "autoscaler.waker.volumes",
     "autoscaler.runtime.volumes:demand_of": "read_requirements",
+    "autoscaler.turns": "autoscaler.tuning",
+    "autoscaler.turns:lull": "autoscaler._deprecated.shims:lull",
     "webhooks.janitor": "autoscaler.janitor.admission",
     "webhooks.server:Judge": "Reviewer",
     "webhooks.server:serve(+validators)": "autoscaler._deprecated.shims:configured_validators",

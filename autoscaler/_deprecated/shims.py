@@ -3,6 +3,7 @@
 Each imports what it needs when it is called, so that using one does not load the others' modules.
 """
 
+from collections.abc import Awaitable, Callable
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -40,3 +41,39 @@ def configured_validators(cluster: "Cluster", *_: object, **__: object) -> "dict
     from autoscaler.janitor import admission
 
     return {API_VERSION: admission.verdict} if cluster.config.global_.janitor.enabled else {}
+
+
+async def lull(seconds: float = 1) -> None:
+    """Wait until no background work has been done for this long."""
+    import asyncio
+
+    from autoscaler.tuning import _turnstile
+
+    turnstile, before = _turnstile(asyncio.get_running_loop()), None
+    while before != (before := turnstile.turns):
+        await asyncio.sleep(seconds)
+
+
+async def collect_in_lulls(
+    listed: Callable[[], Awaitable[object]], every: float = 60, patience: float = 300
+) -> None:
+    """Put each full garbage collection off until a lull, but for at most `patience` seconds."""
+    import asyncio
+    import gc
+    from contextlib import suppress
+
+    from autoscaler.tuning import freeze_heap
+
+    await freeze_heap(listed)
+    thresholds = gc.get_threshold()
+    gc.set_threshold(*thresholds[:2], 2**31 - 1)
+    try:
+        while True:
+            await asyncio.sleep(every)
+            if gc.get_count()[2] > thresholds[2]:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(patience):
+                        await lull()
+                gc.collect()
+    finally:
+        gc.set_threshold(*thresholds)

@@ -7,8 +7,9 @@ from typing import Annotated, Any, ClassVar
 from pydantic import AfterValidator, Field, ValidationInfo, field_validator
 
 from autoscaler.api import keys
-from autoscaler.api.meta import Model, Object, Resource, Trimmed, shared
+from autoscaler.api.meta import Model, Object, Resource, Trimmed
 from autoscaler.api.scalars import Time
+from autoscaler.tuning import shared
 
 NAMESPACES = Resource("v1", "Namespace", "namespaces", namespaced=False)
 CRDS = Resource(

@@ -1,11 +1,11 @@
 """The models of the devices in a slot's status. They also read devices from a ResourceSlice."""
 
-from functools import lru_cache
 from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from autoscaler.api.meta import Model
+from autoscaler.tuning import shared_attribute
 
 Scalar = int | bool | str
 
@@ -56,12 +56,6 @@ class Attribute(Model):
         return bool(self.version or self.versions)
 
 
-@lru_cache(maxsize=1024)
-def _shared(attribute: Attribute) -> Attribute:
-    """Return an equal attribute from earlier, to save memory: most repeat on every device."""
-    return attribute
-
-
 class CounterSet(Model):
     """A set of counters that the partitions of one card share, such as its memory."""
 
@@ -110,7 +104,7 @@ class Device(Model):
     """The pool that the device belongs to."""
     name: str
     """The device's name in that pool."""
-    attributes: dict[str, Annotated[Attribute, AfterValidator(_shared)]] = {}
+    attributes: dict[str, Annotated[Attribute, AfterValidator(shared_attribute)]] = {}
     """The device's attributes. A key without a domain is in the driver's domain."""
     capacity: Amounts = {}
     """The device's capacities, such as memory. A key without a domain is in the driver's domain."""

@@ -1,19 +1,16 @@
 """The base models and the metadata that all Kubernetes objects have in common."""
 
-import sys
-from collections.abc import Hashable
 from dataclasses import dataclass
-from functools import lru_cache
-from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self
 from urllib.parse import quote
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 from pydantic.alias_generators import to_camel
 
 from autoscaler.api.scalars import Time
+from autoscaler.tuning import DEFER_MODEL_BUILD, intern_labels, shared
 
 Json = dict[str, Any]
-H = TypeVar("H", bound=Hashable)
 Truth = Literal["True", "False", "Unknown"]
 
 
@@ -48,7 +45,7 @@ class Model(BaseModel):
         alias_generator=to_camel,
         validate_by_name=True,
         use_attribute_docstrings=True,
-        defer_build=True,
+        defer_build=DEFER_MODEL_BUILD,
         hide_input_in_errors=True,  # an argument may be a password, and errors get logged
     )
 
@@ -63,16 +60,7 @@ class Model(BaseModel):
         return self.model_copy(update=changes)
 
 
-@lru_cache(maxsize=512)
-def shared(value: H) -> H:
-    """An equal value from before, if there is one. Thousands of pods are much alike."""
-    return value
-
-
-Labels = Annotated[
-    dict[str, str],
-    AfterValidator(lambda found: {sys.intern(k): sys.intern(v) for k, v in found.items()}),
-]
+Labels = Annotated[dict[str, str], AfterValidator(intern_labels)]
 
 
 def rules(*checks: tuple[str, str]) -> Json:

@@ -18,12 +18,10 @@ from autoscaler.api import keys
 from autoscaler.api.meta import Json
 from autoscaler.kube.configuration import load_configuration
 from autoscaler.kube.errors import ApiError, ConfigError, NotFoundError, error_for
-from autoscaler.turns import take_turn
+from autoscaler.tuning import PAGE_SIZE, take_turn
 
 _JSON = "application/json"
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"
-# A page is parsed between two RPCs, and at 40 KiB for a pod it sets the peak of memory.
-_PAGE_SIZE = 50
 _REQUEST_SECONDS = 15.0
 
 Query = dict[str, str]
@@ -86,7 +84,7 @@ class Client:
 
     async def pages(self, path: str, query: Query) -> AsyncIterator[Json]:
         """Yield a consistent list in pages that are small enough to parse between two RPCs."""
-        query = {**query, "limit": str(_PAGE_SIZE)}
+        query = {**query, "limit": str(PAGE_SIZE)}
         while True:
             page = await self.get(path, query)
             yield page

@@ -23,7 +23,7 @@ from autoscaler.runtime.log import Logger
 from autoscaler.runtime.queue import WorkQueue
 from autoscaler.runtime.reconcile import WHILE_STALE
 from autoscaler.state.cluster import Cluster
-from autoscaler.turns import take_turn
+from autoscaler.tuning import take_turn
 
 _NAME = "labeler"
 _WORKERS = 4

@@ -9,7 +9,7 @@ from autoscaler.kube.errors import ApiError, ConflictError, NotFoundError
 from autoscaler.runtime import metrics
 from autoscaler.runtime.backoff import backoff
 from autoscaler.runtime.log import Logger
-from autoscaler.turns import take_turn
+from autoscaler.tuning import take_turn
 
 Reconciler = Callable[[str], Awaitable[timedelta | None]]
 """A reconciler takes a key, and returns the delay until its next reconcile, or None."""

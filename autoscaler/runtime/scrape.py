@@ -12,8 +12,7 @@ from prometheus_client import REGISTRY, CollectorRegistry, Metric
 from prometheus_client.exposition import choose_encoder
 from prometheus_client.registry import Collector
 
-# Long enough for all the turns of the loop that a waiting RPC needs.
-_PAUSE_SECONDS = 0.002
+from autoscaler.tuning import SCRAPE_PAUSE_SECONDS
 
 
 @dataclass(frozen=True)
@@ -25,13 +24,14 @@ class _Only(Collector):
 
 
 async def answer(request: web.Request, registry: CollectorRegistry = REGISTRY) -> web.Response:
+    """Answer a request for /metrics with what the library would send."""
     encode, content_type = choose_encoder(",".join(request.headers.getall(hdrs.ACCEPT, [])))
     names = request.query.getall("name[]", [])
     ending = encode(_Only())  # OpenMetrics has one
     parts = []
     for family in (registry.restricted_registry(names) if names else registry).collect():
         parts.append(encode(_Only((family,))).removesuffix(ending))
-        await asyncio.sleep(_PAUSE_SECONDS)
+        await asyncio.sleep(SCRAPE_PAUSE_SECONDS)
     response = web.Response(
         body=b"".join([*parts, ending]), headers={hdrs.CONTENT_TYPE: content_type}
     )

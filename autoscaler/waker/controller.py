@@ -17,7 +17,7 @@ from autoscaler.runtime.events import EventMessage
 from autoscaler.runtime.queue import WorkQueue
 from autoscaler.runtime.reconcile import WHILE_STALE
 from autoscaler.state.cluster import Cluster
-from autoscaler.turns import take_turn
+from autoscaler.tuning import take_turn
 from autoscaler.waker.devices import DevicePlans
 from autoscaler.waker.policy import waking
 from autoscaler.waker.policy.fit import PodRequirements

@@ -5,9 +5,9 @@ import gc
 import weakref
 from contextlib import asynccontextmanager, suppress
 
+from autoscaler._deprecated.shims import collect_in_lulls
 from autoscaler.lab import until
-from autoscaler.runtime.garbage import collect_in_lulls
-from autoscaler.turns import take_turn
+from autoscaler.tuning import freeze_heap, take_turn
 
 
 class Cycle:
@@ -70,6 +70,20 @@ async def test_no_two_workers_go_on_in_one_turn_of_the_loop():
     async with running(count()):
         await asyncio.gather(*(worker() for _ in range(20)))
     assert len(set(seen)) == 20
+
+
+async def test_what_exists_once_the_caches_are_full_is_hidden_from_collections():
+    cached = []
+
+    async def listed():
+        cached.append(Cycle())
+
+    try:
+        await freeze_heap(listed)
+        assert not any(each is cached[0] for each in gc.get_objects())
+    finally:
+        gc.unfreeze()
+    assert any(each is cached[0] for each in gc.get_objects())
 
 
 async def test_a_full_collection_waits_until_the_work_is_over():
