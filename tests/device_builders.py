@@ -89,10 +89,10 @@ PUZZLE = nvidia(
 
 
 def slices(*drivers, node="w1", generation=1, **metadata):
-    made = (found for driver in drivers for found in driver.slices(node, generation))
+    made = (manifest for driver in drivers for manifest in driver.slices(node, generation))
     return tuple(
-        ResourceSlice.model_validate({**found, "metadata": {"name": f"s{n}", **metadata}})
-        for n, found in enumerate(made)
+        ResourceSlice.model_validate({**manifest, "metadata": {"name": f"s{n}", **metadata}})
+        for n, manifest in enumerate(made)
     )
 
 
@@ -148,7 +148,9 @@ def claim(name, devices, namespace=None):
 
 def claiming(name, *claims, cpu="1", **spec):
     """A pod with these ResourceClaims, by default the one of its own name."""
-    entries = [{"name": found, "resourceClaimName": found} for found in claims or (name,)]
+    entries = [
+        {"name": claim_name, "resourceClaimName": claim_name} for claim_name in claims or (name,)
+    ]
     return manifests.workload(name, {"cpu": cpu}, resourceClaims=entries, **spec)
 
 
@@ -159,6 +161,6 @@ def stock(*drivers, taken=()):
     return allocator.Stock(devices, [pool for pool, _ in pools], held)
 
 
-def judge(found, *wishes, **options):
+def judge(resource_slices, *wishes, **options):
     claims = [ResourceClaim.model_validate(claim("c", devices)).devices for devices in wishes]
-    return allocator.allocate(claims, SELECTORS, found, **options)
+    return allocator.allocate(claims, SELECTORS, resource_slices, **options)

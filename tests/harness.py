@@ -153,10 +153,10 @@ class Harness:
     def pointed_here(self, file):
         """A file's objects in this namespace, with each BMC's address replaced by the lab's."""
         objects = list(yaml.safe_load_all(file.read_text()))
-        for found in objects:
-            found["metadata"]["namespace"] = self.namespace
-            for pod in filter(None, map(found.get("spec", {}).get, _POD_SPECS)):
-                port = str(self.machines[found["spec"]["kubernetesNodeName"]].bmc.port)
+        for manifest in objects:
+            manifest["metadata"]["namespace"] = self.namespace
+            for pod in filter(None, map(manifest.get("spec", {}).get, _POD_SPECS)):
+                port = str(self.machines[manifest["spec"]["kubernetesNodeName"]].bmc.port)
                 words = pod["command"] if "-H" in pod["command"] else pod["args"]
                 at = words.index("-H") + 1
                 words[at : at + 1] = [HOST, "-p", port]
@@ -271,17 +271,17 @@ class Harness:
 
     async def sizes(self, group="pool"):
         """minSize, the target and maxSize."""
-        (told,) = (g for g in (await self.call("NodeGroups")).nodeGroups if g.id == group)
+        (listed,) = (g for g in (await self.call("NodeGroups")).nodeGroups if g.id == group)
         target = (await self.call("NodeGroupTargetSize", id=group)).targetSize
-        return told.minSize, target, told.maxSize
+        return listed.minSize, target, listed.maxSize
 
     async def template(self, group="pool"):
         return (await self.call("NodeGroupTemplateNodeInfo", id=group)).nodeInfo
 
     async def versions(self):
         """Changes with any write to a slot, Group, claim, Job or Node of ours."""
-        found = [await self.all(kind) for kind in (Slot, Group, Claim, Job, Node)]
-        return {o.path(): o.metadata.resource_version for objects in found for o in objects}
+        lists = [await self.all(kind) for kind in (Slot, Group, Claim, Job, Node)]
+        return {o.path(): o.metadata.resource_version for objects in lists for o in objects}
 
     def commands(self):
         return {name: m.commands for name, m in self.machines.items() if m.commands}
@@ -333,8 +333,8 @@ class Harness:
     async def says(self, slot, reason, condition="Ready"):
         """Wait until the slot's condition has this reason, and return its message."""
 
-        def test(found):
-            said = found.status and found.status.condition(condition)
+        def test(latest):
+            said = latest.status and latest.status.condition(condition)
             return said and said.reason == reason
 
         return (await self.sees(Slot, slot, test, reason)).status.condition(condition).message
@@ -364,7 +364,7 @@ class Harness:
 
     async def runs(self, *pods):
         for pod in pods:
-            await self.sees(Pod, pod, lambda found: found.status.phase == "Running", "Running")
+            await self.sees(Pod, pod, lambda latest: latest.status.phase == "Running", "Running")
 
     async def loops(self, count):
         """Let cluster-autoscaler run this many more loops."""
@@ -378,8 +378,8 @@ class Harness:
     async def metric(self, name, labels, absent=0):
         _, text = await self.operator.fetch(self.operator.metrics_address, "/metrics")
         series = f"homelab_autoscaler_{name}{{{labels}}} "
-        found = [line for line in text.splitlines() if line.startswith(series)]
-        return float(found[0].removeprefix(series)) if found else absent
+        samples = [line for line in text.splitlines() if line.startswith(series)]
+        return float(samples[0].removeprefix(series)) if samples else absent
 
 
 _POD_SPECS = ("startupPodSpec", "shutdownPodSpec")

@@ -22,8 +22,8 @@ def blocks(text, language="yaml"):
 
 def script(name, word):
     """The one block of commands on a page that has this word."""
-    (found,) = (block for block in blocks(page(name), "sh") if word in block)
-    return found
+    (match,) = (block for block in blocks(page(name), "sh") if word in block)
+    return match
 
 
 async def shell(commands, lab=None, instead=None, **options):

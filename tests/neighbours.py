@@ -55,7 +55,7 @@ def kured_lock(node, seconds=0):
 
 
 def kured(lock):
-    found = daemon_set("kured", nodeSelector={"no": "where"})
+    manifest = daemon_set("kured", nodeSelector={"no": "where"})
     text = lock if isinstance(lock, str) else json.dumps(lock)
-    found["metadata"]["annotations"] = {keys.KURED_LOCK: text} if lock else {}
-    return found
+    manifest["metadata"]["annotations"] = {keys.KURED_LOCK: text} if lock else {}
+    return manifest

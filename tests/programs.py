@@ -35,8 +35,8 @@ IS_NEEDED = " is needed: "
 
 def installed(program):
     """A program that only root can install. Without it a test is skipped, except in CI."""
-    if found := shutil.which(program):
-        return Path(found)
+    if installed := shutil.which(program):
+        return Path(installed)
     give_up = pytest.fail if os.environ.get("CI") else pytest.skip
     return give_up(f"{program}{IS_NEEDED}on Debian, install {_DEBIAN[program]}")
 

@@ -53,7 +53,7 @@ def test_the_example_manifests_are_valid_together():
 
 @pytest.mark.parametrize("name", ["labels", "drivers", "devices"])
 def test_a_fragment_is_valid_in_a_slot(name):
-    (slot,), (fragment,) = (map(yaml.safe_load, blocks(page(found))) for found in ("slots", name))
+    (slot,), (fragment,) = (map(yaml.safe_load, blocks(page(title))) for title in ("slots", name))
     kept = ["kubernetesNodeName", "pricing"] if "power" in fragment else slot["spec"]
     slot["spec"] = {key: slot["spec"][key] for key in kept} | fragment.get("spec", fragment)
     text = f"{blocks(page('groups'))[0]}---\n{yaml.dump(slot)}"

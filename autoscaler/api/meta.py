@@ -177,6 +177,8 @@ class Condition(Model):
 
 
 class Status(Model):
+    """The fields that the status of each of our kinds has."""
+
     observed_generation: int | None = None
     """The metadata.generation that this status was computed from."""
     conditions: tuple[Condition, ...] = Field(

@@ -117,22 +117,22 @@ class Checker:
 
     async def unsettled(self):
         """What still keeps the pool from being at rest, and from agreeing with reality."""
-        lab, found = self._lab, []
+        lab, problems = self._lab, []
         claims, nodes = await lab.all(Claim), {node.name: node for node in await lab.all(Node)}
-        found += [f"Job {job.name} is left" for job in await lab.all(Job)]
-        found += [f"{c.name} still locks" for c in claims if c.has_finalizer and not c.live]
-        found += [f"{c.name} is {c.phase}" for c in claims if c.live and c.phase != "ready"]
+        problems += [f"Job {job.name} is left" for job in await lab.all(Job)]
+        problems += [f"{c.name} still locks" for c in claims if c.has_finalizer and not c.live]
+        problems += [f"{c.name} is {c.phase}" for c in claims if c.live and c.phase != "ready"]
         on = Counter()
         for slot in await lab.all(Slot):
             node, powered = nodes.get(slot.name), lab.machines[slot.name].powered
             on[slot.group] += powered
             if slot.status is None or slot.status.phase != ("ready" if powered else "off"):
-                found.append(f"{slot.name} has power {powered} and status {slot.status}")
+                problems.append(f"{slot.name} has power {powered} and status {slot.status}")
             elif powered and (not node or node.spec.unschedulable or marks_on(node) & set(PARKING)):
-                found.append(f"{slot.name} is in service with marks")
+                problems.append(f"{slot.name} is in service with marks")
             elif not powered and node and not set(PARKING) <= marks_on(node):
-                found.append(f"{slot.name} is off and not parked")
+                problems.append(f"{slot.name} is off and not parked")
         for group, count in on.items():
             if (target := (await lab.call("NodeGroupTargetSize", id=group)).targetSize) != count:
-                found.append(f"{group} has the target {target} and {count} machines on")
-        return found
+                problems.append(f"{group} has the target {target} and {count} machines on")
+        return problems

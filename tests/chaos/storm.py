@@ -221,11 +221,11 @@ class Storm:
                     machine.cut_power()
 
     async def _left_over(self):
-        found = [f"{o.name} is left" for kind in (Claim, Pod) for o in await self.lab.all(kind)]
+        leftovers = [f"{o.name} is left" for kind in (Claim, Pod) for o in await self.lab.all(kind)]
         for node in await self.lab.all(Node):
             marks = {
                 m for m in marks_on(node) if keys.DOMAIN in m or "utoscaler" in m or m in DECLARED
             }
             if marks or node.spec.unschedulable or keys.EXCLUDE_DISRUPTION in node.labels:
-                found.append(f"{node.name} is cordoned or still has {sorted(marks)}")
-        return found
+                leftovers.append(f"{node.name} is cordoned or still has {sorted(marks)}")
+        return leftovers

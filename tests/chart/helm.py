@@ -42,8 +42,8 @@ async def render(values=None, namespace="power", version="1.34.3"):
 
 
 def one(objects, kind, name=keys.APP):
-    (found,) = (o for o in objects if (o["kind"], o["metadata"]["name"]) == (kind, name))
-    return found
+    (match,) = (o for o in objects if (o["kind"], o["metadata"]["name"]) == (kind, name))
+    return match
 
 
 class Release:
@@ -69,8 +69,8 @@ class Release:
         async def settled():
             listed = (await self.lab.client.get(Pod.resource.path(self.lab.namespace)))["items"]
             pods = [WholePod.model_validate(raw) for raw in listed]
-            found = [pod for pod in pods if pod.name.startswith(deployment)]
-            return found if len(found) == 1 else None
+            matching = [pod for pod in pods if pod.name.startswith(deployment)]
+            return matching if len(matching) == 1 else None
 
         return (await self.lab.until(settled, f"one pod of {deployment}"))[0]
 

@@ -22,17 +22,17 @@ def lua(value):
     return "{" + ",".join(map(lua, value)) + "}" if isinstance(value, list) else json.dumps(value)
 
 
-async def argo_cd(found):
+async def argo_cd(manifest):
     checks = yaml.safe_load((SAMPLES / "argocd" / "health.yaml").read_text())["data"]
-    check = checks[f"resource.customizations.health.infra.homecluster.dev_{found['kind']}"]
-    program = f"obj = {lua(found)}\nio.write((function()\n{check}\nend)().status)"
+    check = checks[f"resource.customizations.health.infra.homecluster.dev_{manifest['kind']}"]
+    program = f"obj = {lua(manifest)}\nio.write((function()\n{check}\nend)().status)"
     return await programs.must(await programs.find("lua"), "-", stdin=program)
 
 
-def flux(found):
+def flux(manifest):
     *_, pool = yaml.safe_load_all((SAMPLES / "flux" / "homelab-autoscaler.yaml").read_text())
-    (check,) = (c for c in pool["spec"]["healthCheckExprs"] if c["kind"] == found["kind"])
-    variables = {name: found[name] for name in ("metadata", "status")}
+    (check,) = (c for c in pool["spec"]["healthCheckExprs"] if c["kind"] == manifest["kind"])
+    variables = {name: manifest[name] for name in ("metadata", "status")}
     environment = Environment(dict.fromkeys(variables, "dyn"))
     true = (
         name
@@ -46,11 +46,11 @@ async def test_a_pool_is_applied_again_and_again_during_a_boot_and_stays_healthy
     rendered = await lab.kubectl("kustomize", str(SAMPLES / "kustomize"))
     assert findings(rendered) == []
     objects = list(yaml.safe_load_all(rendered))
-    for found in objects:
-        found["metadata"]["namespace"] = lab.namespace
-        if name := found["spec"].get("kubernetesNodeName"):
+    for manifest in objects:
+        manifest["metadata"]["namespace"] = lab.namespace
+        if name := manifest["spec"].get("kubernetesNodeName"):
             machine = await lab.site.add_sleeping(name, Hardware(boots=False))
-            found["spec"]["power"]["ipmi"] |= manifests.ipmi(machine)
+            manifest["spec"]["power"]["ipmi"] |= manifests.ipmi(machine)
     objects[-1]["spec"]["power"]["ipmi"]["secretName"] = "absent"
 
     async def sync():
@@ -61,8 +61,8 @@ async def test_a_pool_is_applied_again_and_again_during_a_boot_and_stays_healthy
         return await lab.client.get(kind.resource.path(lab.namespace, name))
 
     async def health(kind, name):
-        found = await raw(kind, name)
-        return await argo_cd(found), flux(found)
+        manifest = await raw(kind, name)
+        return await argo_cd(manifest), flux(manifest)
 
     await sync()
     assert await argo_cd(await raw(Slot, "rack-1")) == "Progressing"
@@ -82,10 +82,12 @@ async def test_a_pool_is_applied_again_and_again_during_a_boot_and_stays_healthy
     await sync()
     await lab.in_service("rack-1")
     assert lab.commands() == {machine.name: ["on"]}
-    for found in (await raw(Slot, "rack-1"), await raw(Group, "workers")):
-        writers = {(f["manager"], f.get("subresource")) for f in found["metadata"]["managedFields"]}
+    for manifest in (await raw(Slot, "rack-1"), await raw(Group, "workers")):
+        writers = {
+            (f["manager"], f.get("subresource")) for f in manifest["metadata"]["managedFields"]
+        }
         assert {manager for manager, part in writers if part != "status"} == {"gitops"}
-        assert found["metadata"]["generation"] == 1
+        assert manifest["metadata"]["generation"] == 1
 
     await lab.wake("rack-3")
     await lab.says("rack-3", "StartupFailed")

@@ -48,8 +48,10 @@ async def secrets(lab):
 
 
 async def bundles(lab):
-    found = [await lab.client.get(resource.path(name=keys.APP)) for resource in WEBHOOKS]
-    return {hook["clientConfig"].get("caBundle") for one in found for hook in one["webhooks"]}
+    configurations = [await lab.client.get(resource.path(name=keys.APP)) for resource in WEBHOOKS]
+    return {
+        hook["clientConfig"].get("caBundle") for one in configurations for hook in one["webhooks"]
+    }
 
 
 async def refresh(lab, files, host):

@@ -103,7 +103,7 @@ async def test_it_passes_lint_and_has_our_version():
 async def test_two_renders_are_the_same_and_hold_no_key():
     first, second = await asyncio.gather(render(), render())
     assert first == second
-    assert "Secret" not in {found["kind"] for found in first}
+    assert "Secret" not in {manifest["kind"] for manifest in first}
     assert "caBundle" not in json.dumps([o for o in first if "Webhook" in o["kind"]])
 
 
@@ -184,8 +184,8 @@ async def test_rights_go_with_what_needs_them():
 
 
 async def test_the_crds_outlive_helm_and_argo_cd():
-    found = [o for o in await render() if o["kind"] == "CustomResourceDefinition"]
-    assert [o["metadata"]["annotations"] for o in found] == 3 * [
+    rendered = [o for o in await render() if o["kind"] == "CustomResourceDefinition"]
+    assert [o["metadata"]["annotations"] for o in rendered] == 3 * [
         {
             "helm.sh/resource-policy": "keep",
             "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",

@@ -85,8 +85,8 @@ async def test_failures_and_mistakes_end_in_plain_words(lab):
     assert "exited 7" in await lab.cli("wake", "broken", "--wait", fails=True)
     assert "exited 7" in await lab.cli("why", "broken")
     assert "exited 1" in await lab.cli("sleep", "vetoes", "--wait", fails=True)
-    told = json.loads(await lab.cli("why", f"pod/{lab.namespace}/picky", "-o", "json"))
-    (group,) = told["groups"]
+    answer = json.loads(await lab.cli("why", f"pod/{lab.namespace}/picky", "-o", "json"))
+    (group,) = answer["groups"]
     assert (group["canTake"], "disputed" in group["reasons"][0]) == (False, True)
 
     nowhere = lab.site.plane.authority.kubeconfig(f"https://127.0.0.1:{free_port()}", "a", "b")

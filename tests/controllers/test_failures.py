@@ -121,7 +121,7 @@ async def test_a_lost_machine_that_is_held_is_woken_again(lab):
     until = format_time(datetime.now(UTC) + timedelta(hours=1))
     await lab.patch(Claim, "w1-1", {"spec": {"holdUntil": until}})
     machine.cut_power()
-    claim = await lab.sees(Claim, "w1-2", lambda found: found.phase == "ready")
+    claim = await lab.sees(Claim, "w1-2", lambda latest: latest.phase == "ready")
     assert (claim.call, format_time(claim.spec.hold_until)) == ("Hold", until)
     assert machine.commands == ["on"]
 

@@ -25,7 +25,7 @@ async def held(lab, slot, reason):
 
 
 async def free_to_sleep(lab, slot):
-    await lab.sees(Slot, slot, lambda found: not found.has_condition("Held"))
+    await lab.sees(Slot, slot, lambda latest: not latest.has_condition("Held"))
     assert keys.SCALE_DOWN_DISABLED not in (await lab.node(slot)).annotations
 
 

@@ -156,7 +156,7 @@ async def test_reserved_keys_that_got_past_admission_are_skipped_and_told_once(l
     assert len(await lab.events("w1", "SkippedProtectedTaintKey")) == 1
 
     await lab.patch(Slot, "w1", {"spec": {"nodeLabels": {role: None}}})
-    await lab.sees(Node, "w1", lambda found: keys.SKIPPED_KEYS not in found.annotations)
+    await lab.sees(Node, "w1", lambda latest: keys.SKIPPED_KEYS not in latest.annotations)
 
 
 async def test_a_record_edited_by_hand_cannot_make_us_remove_a_reserved_key(lab):

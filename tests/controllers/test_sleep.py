@@ -24,8 +24,8 @@ async def back_in_service(lab, cause):
     node = await lab.node("w1")
     assert (node.spec.unschedulable, node.spec.taints) == (False, ())
     await lab.until(lambda: not lab.history[-1].spec.unschedulable, "the watch")
-    versions = [found for found in lab.history if found.name == "w1"]
-    closed = max(i for i, found in enumerate(versions) if found.spec.unschedulable)
+    versions = [version for version in lab.history if version.name == "w1"]
+    closed = max(i for i, version in enumerate(versions) if version.spec.unschedulable)
     assert versions[closed + 1].annotations[keys.SCALE_DOWN_DISABLED] == "true"
     assert (await lab.refused("NodeGroupDeleteNodes", **DELETE_W1))[0] == "FAILED_PRECONDITION"
     assert lab.machines["w1"].powered

@@ -204,7 +204,7 @@ async def test_a_second_claim_is_superseded_and_expires(lab):
     await lab.start()
     await lab.wake("w1")
     assert "w1-1" in (await lab.event("w1", "ClaimSuperseded"))["message"]
-    claim = await lab.sees(Claim, "wake-w1", lambda found: not found.has_finalizer)
+    claim = await lab.sees(Claim, "wake-w1", lambda latest: not latest.has_finalizer)
     assert [owner.name for owner in claim.metadata.owner_references] == ["w1"]
     await lab.patch(Claim, "wake-w1", {"spec": {"ttlSecondsAfterFinished": 2}})
     await lab.gone(Claim, "wake-w1")

@@ -28,8 +28,8 @@ class Query(NamedTuple):
     @property
     def selectors(self):
         """Each metric of ours that it reads, with its (label, operator, value) matchers."""
-        found = re.findall(rf"(?<!:)\b{PREFIX}(\w+)(?:{{(.*?)}})?", self.expression)
-        return [(name, re.findall(r'(\w+)([=!~]+)"(.*?)"', inner)) for name, inner in found]
+        matches = re.findall(rf"(?<!:)\b{PREFIX}(\w+)(?:{{(.*?)}})?", self.expression)
+        return [(name, re.findall(r'(\w+)([=!~]+)"(.*?)"', inner)) for name, inner in matches]
 
     @property
     def grouped(self):

@@ -87,8 +87,8 @@ async def prometheus(lab, *operators):
             async with aiohttp.request("GET", url, params={"query": query}) as response:
                 if response.status != 503:
                     assert response.ok, await response.text()
-                    found = (await response.json())["data"]["result"]
-                    return {" ".join(r["metric"].values()): float(r["value"][1]) for r in found}
+                    results = (await response.json())["data"]["result"]
+                    return {" ".join(r["metric"].values()): float(r["value"][1]) for r in results}
         return {}
 
     return ask
@@ -116,7 +116,7 @@ def check_the_counts(leader, follower):
     assert verdicts["validate refused"] == verdicts["park-node patched"] == 1
     assert verdicts["validate allowed"] >= 2
 
-    assert [len(found.samples.get("queue_depth", ())) for found in (leader, follower)] == [3, 0]
+    assert [len(scraped.samples.get("queue_depth", ())) for scraped in (leader, follower)] == [3, 0]
     for name in ("power_operations_total", "claims_ended_total", "reconciles_total"):
         assert (len(follower.samples[name]), follower.by(name)) == (len(leader.samples[name]), {})
 
@@ -243,8 +243,8 @@ async def test_two_replicas_export_a_cycle_as_the_rules_and_the_dashboard_expect
     }
     assert panels["Each machine"] == {"w1": 1, "held": 3, "broken": 4}
     assert panels["Holds"] == {"Maintenance": 1}
-    told = [(await Scrape.of(o)).by("saved_money_total", "slot") for o in (lab.operator, second)]
-    most = sum(max(replica.get(slot, 0) for replica in told) for slot in ("w1", "broken"))
+    totals = [(await Scrape.of(o)).by("saved_money_total", "slot") for o in (lab.operator, second)]
+    most = sum(max(replica.get(slot, 0) for replica in totals) for slot in ("w1", "broken"))
     assert 0 < panels["Money saved"][""] <= panels["Money saved, all time"][""] <= most
 
 

@@ -105,7 +105,7 @@ async def hears(http, expected):
     async def probe():
         nonlocal heard
         async with http.get("/api/v2/alerts?inhibited=false&receiver=you") as response:
-            heard = ordered(found["labels"] for found in await response.json())
+            heard = ordered(received["labels"] for received in await response.json())
         return heard == ordered(expected)
 
     with suppress(LabError):

@@ -26,11 +26,11 @@ def series(name, values, **labels):
 
 def ours(name, values, pods="ab", **labels):
     """One value a minute, from each of two replicas."""
-    found = {}
+    inputs = {}
     for pod in pods:
         target = {"job": "homelab-autoscaler", "namespace": "ns", "pod": pod}
-        found |= series(name if name == "up" else PREFIX + name, values, **target, **labels)
-    return found
+        inputs |= series(name if name == "up" else PREFIX + name, values, **target, **labels)
+    return inputs
 
 
 def state(phase, health, reason, values=ON):
@@ -93,11 +93,11 @@ def rollout(unavailable, updated):
         "updated_number_scheduled": updated,
         "desired_number_scheduled": 2,
     }
-    found = {}
+    inputs = {}
     for name, n in counts.items():
         labels = {"namespace": "sys", "daemonset": "agent"}
-        found |= series(f"kube_daemonset_status_{name}", f"{n}x90", **labels)
-    return found
+        inputs |= series(f"kube_daemonset_status_{name}", f"{n}x90", **labels)
+    return inputs
 
 
 WELL = (

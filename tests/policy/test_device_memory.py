@@ -20,9 +20,11 @@ TWO = nvidia(gpu(0), gpu(1))
 PRODUCT = {keys.GPU_PRODUCT: "NVIDIA-A100-PCIE-40GB"}
 
 
-def shown(slot, *drivers, found=None, **node):
+def shown(slot, *drivers, resource_slices=None, **node):
     """The slot after a pass in which its Node and slices are like this."""
-    view = builders.view(slot, node=builders.node(**node), slices=found or slices(*drivers))
+    view = builders.view(
+        slot, node=builders.node(**node), slices=resource_slices or slices(*drivers)
+    )
     return Slot.model_validate(slot.but(status=slot_status(view, NOW)).dump())
 
 
@@ -39,8 +41,10 @@ def lack(slot):
     return condition and condition.message
 
 
-def waits(slot, found, since=None):
-    why = readiness_gate.blocker(builders.view(slot, slices=found), builders.node(), since)
+def waits(slot, resource_slices, since=None):
+    why = readiness_gate.blocker(
+        builders.view(slot, slices=resource_slices), builders.node(), since
+    )
     return why and why.message
 
 
@@ -50,9 +54,9 @@ def test_only_the_newest_generation_counts_and_only_when_it_is_complete():
     assert names(slot) == []
     slot = shown(slot, TWO)
     half = slices(replace(three, withheld=1), generation=2)
-    assert names(shown(slot, found=slices(TWO) + half)) == ["gpu-0", "gpu-1"]
+    assert names(shown(slot, resource_slices=slices(TWO) + half)) == ["gpu-0", "gpu-1"]
     whole = slices(three, generation=2)
-    assert names(shown(slot, found=slices(TWO) + whole)) == ["gpu-0", "gpu-1", "gpu-2"]
+    assert names(shown(slot, resource_slices=slices(TWO) + whole)) == ["gpu-0", "gpu-1", "gpu-2"]
 
 
 def test_slices_that_vanish_or_change_order_change_nothing():
@@ -201,8 +205,8 @@ def test_the_gpu_types_are_those_that_some_slot_still_has():
     emptied = shown(
         builders.slot(nodeCapacity={keys.GPU_RESOURCE: 0}), labels={keys.GPU_PRODUCT: "P4"}
     )
-    found = gpus.products(map(builders.view, (halved, labelled, emptied)))
-    assert found == {"NVIDIA-A100-PCIE-40GB", "T4"}
+    products = gpus.products(map(builders.view, (halved, labelled, emptied)))
+    assert products == {"NVIDIA-A100-PCIE-40GB", "T4"}
 
 
 def test_a_running_machine_with_slices_is_no_example_for_its_group():

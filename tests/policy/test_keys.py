@@ -33,7 +33,7 @@ taint = st.builds(
     st.sampled_from(["NoSchedule", "NoExecute"]),
     value=st.sampled_from([None, "1"]),
 )
-taints = st.lists(taint, max_size=4, unique_by=lambda found: (found["key"], found["effect"]))
+taints = st.lists(taint, max_size=4, unique_by=lambda entry: (entry["key"], entry["effect"]))
 declaration = st.builds(
     lambda **spec: node_metadata.Declaration.of(builders.slot(**spec).spec, ["cni"]),
     nodeLabels=mapping,
@@ -58,7 +58,7 @@ def contents(node):
 
 
 def wanted(declaration):
-    taints = [found.dump() for found in declaration.taints]
+    taints = [declared_taint.dump() for declared_taint in declaration.taints]
     return contents(
         builders.node("True", declaration.labels, declaration.annotations, taints=taints)
     )
@@ -89,7 +89,7 @@ def test_no_record_and_no_declaration_changes_a_reserved_key(
                 for k, v in node.annotations.items()
                 if owner_of(Field.ANNOTATIONS, k) and k not in RECORDS
             },
-            [found for found in node.spec.taints if found.key not in ("a", "b")],
+            [entry for entry in node.spec.taints if entry.key not in ("a", "b")],
         )
 
     node = builders.node("True", labels, annotations | forged, taints=taints)
@@ -121,7 +121,7 @@ def test_the_key_syntax_is_kubernetes(text):
         len(prefix) <= 1
         and len(name) <= 63
         and word(name, lower + string.ascii_uppercase, "-_.")
-        and all(word(part, lower, "-") for found in prefix for part in found.split("."))
+        and all(word(part, lower, "-") for domain in prefix for part in domain.split("."))
     )
     assert declarations.is_valid_key(Field.LABELS, text) is valid
 

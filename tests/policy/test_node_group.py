@@ -23,9 +23,9 @@ def test_cheapest_first_then_least_recently_used_and_lost_ones_last():
         slot("rested", {"lastStartupTime": NOW}),
         slot("unused"),
     ]
-    found = pool(*map(view, members))
-    assert [v.slot.name for v in found.free] == ["unused", "rested", "recent", "dear", "lost"]
-    assert prices.next_machine_rate(found) == 1
+    node_group = pool(*map(view, members))
+    assert [v.slot.name for v in node_group.free] == ["unused", "rested", "recent", "dear", "lost"]
+    assert prices.next_machine_rate(node_group) == 1
 
 
 @pytest.mark.parametrize(
@@ -49,8 +49,8 @@ def test_cheapest_first_then_least_recently_used_and_lost_ones_last():
     ],
 )
 def test_target_and_max_size(member, target, most):
-    found = pool(member, minSize=5)
-    assert (found.target, found.max_size, found.min_size) == (target, most, most)
+    node_group = pool(member, minSize=5)
+    assert (node_group.target, node_group.max_size, node_group.min_size) == (target, most, most)
 
 
 @pytest.mark.parametrize(("latest", "listed"), [("w1-1", 1), ("w1-2", 0)])

@@ -59,7 +59,7 @@ def test_parking_and_holding_leave_a_node_as_it_was(node):
 def test_a_node_with_workloads_left_is_parked_but_not_asleep():
     parked = node_marks.park(builders.node("Unknown"), False, empty=False, now=NOW)
     assert (node_marks.is_parked(parked), node_marks.is_asleep(parked)) == (True, False)
-    assert [found.key for found in parked.spec.taints] == [keys.TO_BE_DELETED]
+    assert [taint.key for taint in parked.spec.taints] == [keys.TO_BE_DELETED]
 
 
 def test_only_the_boot_that_was_told_to_stop_is_disbelieved():

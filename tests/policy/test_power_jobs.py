@@ -29,7 +29,7 @@ def pod(phase, **state):
 
 
 @pytest.mark.parametrize(
-    ("before", "found", "pods", "state", "code"),
+    ("before", "its_job", "pods", "state", "code"),
     [
         ("Requested", None, [], "Requested", None),
         ("Requested", job(), [], "Waiting", None),
@@ -65,8 +65,8 @@ def pod(phase, **state):
         ("Waiting", job("Failed", "BackoffLimitExceeded"), [], "Failed", None),
     ],
 )
-def test_what_a_job_and_its_pod_say(before, found, pods, state, code):
-    seen = power_jobs.observe(run(before), found, pods, NOW)
+def test_what_a_job_and_its_pod_say(before, its_job, pods, state, code):
+    seen = power_jobs.observe(run(before), its_job, pods, NOW)
     assert (seen.state, seen.exit_code) == (state, code)
     assert bool(seen.ended_at) == (state not in ("Requested", "Waiting", "Running"))
 

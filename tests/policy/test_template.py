@@ -35,30 +35,30 @@ def test_a_slot_of_unknown_size_does_not_shrink_it():
 
 
 def test_declared_capacity_overrides_what_was_learned_per_resource():
-    found = template({**seen(cpu="8", memory="8Gi"), "nodeCapacity": {"cpu": 2}})
-    assert found.capacity == {"cpu": "2", "memory": "8Gi", "pods": "110"}
+    built = template({**seen(cpu="8", memory="8Gi"), "nodeCapacity": {"cpu": 2}})
+    assert built.capacity == {"cpu": "2", "memory": "8Gi", "pods": "110"}
 
 
 def test_every_taint_that_any_slot_has_but_for_those_to_remove():
-    found = template(
+    built = template(
         {"nodeTaints": [taint("declared"), taint(keys.TO_BE_DELETED)]},
         {**seen(taints=[taint("learned"), taint("boot")]), "taintsToRemove": [{"key": "boot"}]},
     )
-    assert [found.key for found in found.taints] == ["declared", "learned"]
+    assert [taint.key for taint in built.taints] == ["declared", "learned"]
 
 
 def test_a_remembered_label_counts_only_if_all_have_it_and_none_declares_it():
     both = {"disk": "ssd", "rack": "a"}
-    found = template(seen({**both, "only": "1"}), {**seen(both), "nodeLabels": {"rack": "a"}})
-    assert {"disk", "rack", "only"} & set(found.labels) == {"disk"}
+    built = template(seen({**both, "only": "1"}), {**seen(both), "nodeLabels": {"rack": "a"}})
+    assert {"disk", "rack", "only"} & set(built.labels) == {"disk"}
 
 
 @pytest.mark.parametrize(
     ("arches", "expected"), [([], "amd64"), (["arm64"], "arm64"), (["arm64", "amd64"], None)]
 )
 def test_the_architecture_is_that_of_the_machines_that_were_seen(arches, expected):
-    found = template({}, *(seen({keys.ARCH: arch}) for arch in arches))
-    assert (found.labels.get(keys.ARCH), found.labels[keys.OS]) == (expected, "linux")
+    built = template({}, *(seen({keys.ARCH: arch}) for arch in arches))
+    assert (built.labels.get(keys.ARCH), built.labels[keys.OS]) == (expected, "linux")
 
 
 def test_a_running_machine_misleads_only_if_it_differs_from_the_template():
@@ -73,12 +73,12 @@ _declared = st.dictionaries(st.sampled_from("abc"), st.sampled_from(["1", "2", "
 
 @given(st.lists(_declared, min_size=1, max_size=4), st.sampled_from(["Labels", "Annotations"]))
 def test_a_key_is_in_the_template_exactly_if_every_slot_guarantees_it(declarations, field):
-    found = template(*({f"node{field}": declared} for declared in declarations))
+    built = template(*({f"node{field}": declared} for declared in declarations))
     for key in "abc":
         values = {declared.get(key) for declared in declarations}
         agreed = len(values) == 1
-        assert getattr(found, field.lower()).get(key) == (values.pop() if agreed else None)
-        assert (f"[{key}:" in found.disagreements) == (not agreed)
+        assert getattr(built, field.lower()).get(key) == (values.pop() if agreed else None)
+        assert (f"[{key}:" in built.disagreements) == (not agreed)
 
 
 def test_the_first_inventory_is_taken_as_the_node_stands_without_what_is_passing():
@@ -90,7 +90,7 @@ def test_the_first_inventory_is_taken_as_the_node_stands_without_what_is_passing
     )
     parked = node_marks.identify(node_marks.park(node, False, True, NOW), builders.slot())
     learned = inventory.learn(builders.slot(), parked, readiness_taints=["cni"])
-    assert (learned.labels, [found.key for found in learned.taints]) == ({"disk": "ssd"}, ["mine"])
+    assert (learned.labels, [taint.key for taint in learned.taints]) == ({"disk": "ssd"}, ["mine"])
 
 
 @pytest.mark.parametrize(

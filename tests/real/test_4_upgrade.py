@@ -6,6 +6,7 @@ import itertools
 from autoscaler.kube.errors import ApiError
 from tests.real.home import NAMESPACE, OURS, condition, ipmi
 
+MANAGER = "deployment/homelab-autoscaler-controller-manager"
 # By default cluster-autoscaler removes nothing for ten minutes after its start or a scale-up.
 IMPATIENT = (
     "--set clusterAutoscaler.flags.scale-down-delay-after-add=0s",
@@ -63,5 +64,6 @@ async def test_an_idle_machine_goes_to_sleep(home, rack):
     await home.configure(rack, ipmi(rack), scaleDownUnneededTime="5s")
     await home.says(rack, "Asleep")
     assert (rack.commands, rack.powered) == (["ipmi soft"], False)
-    assert (await home.slot(rack))["status"]["lastClaim"]["call"] == "NodeGroupDeleteNodes"
+    log = await home.shell(f"kubectl logs {MANAGER} --namespace {NAMESPACE}")
+    assert any("NodeGroupDeleteNodes" in line and rack.node in line for line in log.splitlines())
     assert not condition(await home.get(f"{OURS}/groups/workers"), "AutoscalerSilent")

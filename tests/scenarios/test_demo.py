@@ -22,11 +22,11 @@ async def demo(*arguments, **environment):
 async def test_the_demo_runs_without_ipmitool_and_stays_up_when_asked(plane):
     child = await demo("--keep", PATH=str(Path(sys.executable).parent))
     try:
-        told = (await child.stdout.readuntil(b"Logs are in")).decode()
-        assert told.count("[x]") == 7
-        assert "over IPMI (homelab-autoscaler)" in told
-        assert ("a stand-in" in told) == (autoscaler.real_binary() is None)
-        kubeconfig = re.search(r"KUBECONFIG=(\S+)", told)[1]
+        printed = (await child.stdout.readuntil(b"Logs are in")).decode()
+        assert printed.count("[x]") == 7
+        assert "over IPMI (homelab-autoscaler)" in printed
+        assert ("a stand-in" in printed) == (autoscaler.real_binary() is None)
+        kubeconfig = re.search(r"KUBECONFIG=(\S+)", printed)[1]
         code, described, _ = await plane.kubectl(
             f"--kubeconfig={kubeconfig}", "describe", "slot", "fsn1-a"
         )

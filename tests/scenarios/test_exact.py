@@ -20,8 +20,8 @@ def on(node):
 async def told(lab, pod, reason, words):
     async def probe():
         query = {"fieldSelector": f"involvedObject.name={pod},reason={reason}"}
-        found = (await lab.client.get(Event.resource.path(lab.namespace), query))["items"]
-        return any(words in event["message"] for event in found)
+        pod_events = (await lab.client.get(Event.resource.path(lab.namespace), query))["items"]
+        return any(words in event["message"] for event in pod_events)
 
     await lab.until(probe, f"the Event {reason} on {pod}, with {words!r}")
 

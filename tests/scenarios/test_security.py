@@ -96,7 +96,7 @@ async def test_no_argument_reaches_a_log_an_event_a_status_or_a_metric(lab):
         return (await lab.client.get(kind.resource.path(lab.namespace)))["items"]
 
     shown = [
-        [found.get("status") for kind in (Slot, Claim) for found in await listed(kind)],
+        [stored.get("status") for kind in (Slot, Claim) for stored in await listed(kind)],
         [e for e in await listed(Event) if e["source"].get("component") == "homelab-autoscaler"],
         await lab.operator.fetch(lab.operator.metrics_address, "/metrics"),
         str(await lab.call("NodeGroupNodes", id="pool")),

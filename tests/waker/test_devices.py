@@ -36,8 +36,8 @@ async def add(lab, name, rate, *drivers, state="asleep", **hardware):
 
 
 async def remembers(lab, slot, count):
-    def test(found):
-        return found.inventory and len(found.inventory.devices) == count
+    def test(latest):
+        return latest.inventory and len(latest.inventory.devices) == count
 
     return (await lab.sees(Slot, slot, test, f"{count} devices")).inventory
 
@@ -92,7 +92,7 @@ async def test_each_example_wakes_its_own_sleeper_and_is_bound_there(lab):
     # With machines of the group running, cluster-autoscaler must still buy none for a claim.
     sample = list(yaml.safe_load_all((ROOT / "samples" / "devices.yaml").read_text()))
     await lab.apply(
-        *(found | {"metadata": {"name": found["metadata"]["name"]}} for found in sample)
+        *(manifest | {"metadata": {"name": manifest["metadata"]["name"]}} for manifest in sample)
     )
     assert await hosts(lab, "train") == ["dearest"]
     await lab.loops(3)

@@ -175,8 +175,8 @@ class Pair:
             "status": {"capacity": size, "allocatable": size},
         }
         for driver in self.drivers:
-            for found in driver.slices(self.name):
-                yield {"apiVersion": device_builders.V1, "kind": "ResourceSlice", **found}
+            for manifest in driver.slices(self.name):
+                yield {"apiVersion": device_builders.V1, "kind": "ResourceSlice", **manifest}
         yield from map(device_builders.claim, self.claims, self.wishes)
 
     def pod(self):
@@ -198,9 +198,9 @@ async def plane():
 
 async def create(client, objects):
     async def worker(queue):
-        for found in queue:
-            path = resource_of(found).path("default")
-            await client.request("POST", path, found, {"fieldValidation": "Strict"})
+        for queued in queue:
+            path = resource_of(queued).path("default")
+            await client.request("POST", path, queued, {"fieldValidation": "Strict"})
 
     queue = iter(objects)
     await asyncio.gather(*(worker(queue) for _ in range(8)))
@@ -226,7 +226,8 @@ async def scheduled(plane, pairs):
         "last", [device_builders.nvidia(device_builders.gpu())], [device_builders.wish(asking())]
     )
     await create(
-        client, [*device_builders.CLASSES, *(found for pair in pairs for found in pair.machine())]
+        client,
+        [*device_builders.CLASSES, *(manifest for pair in pairs for manifest in pair.machine())],
     )
     await create(client, [*last.machine(), last.pod()])
 
@@ -240,11 +241,14 @@ async def scheduled(plane, pairs):
 
 async def ours(client, pairs):
     """From the objects as the API server gives them, and by way of a slot's stored inventory."""
-    classes = {found.name: found.selectors for found in await list_of(client, DeviceClass)}
-    claims = {found.name: found.devices for found in await list_of(client, ResourceClaim)}
+    classes = {
+        device_class.name: device_class.selectors
+        for device_class in await list_of(client, DeviceClass)
+    }
+    claims = {claim.name: claim.devices for claim in await list_of(client, ResourceClaim)}
     slices = defaultdict(list)
-    for found in await list_of(client, ResourceSlice):
-        slices[found.node_name].append(found)
+    for resource_slice in await list_of(client, ResourceSlice):
+        slices[resource_slice.node_name].append(resource_slice)
     verdicts = {}
     for pair in pairs:
         learned = memory.learn(builders.view(node=builders.node(), slices=tuple(slices[pair.name])))

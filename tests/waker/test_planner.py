@@ -28,8 +28,8 @@ ANY, BIG = wish(asking()), wish(asking(device_builders.OVER_40))
 
 def machine(name, rate, *cards, driver=None, phase=None, woken_for=(), status=None, **spec):
     slot = builders.slot(name, rate=rate, **spec)
-    found = device_builders.slices(driver or nvidia(*cards), node=name)
-    known = memory.learn(builders.view(slot, node=builders.node(), slices=found))
+    resource_slices = device_builders.slices(driver or nvidia(*cards), node=name)
+    known = memory.learn(builders.view(slot, node=builders.node(), slices=resource_slices))
     slot = builders.slot(name, {"inventory": known.dump(), **(status or {})}, rate, **spec)
     if phase is None:
         return builders.view(slot)
@@ -69,12 +69,12 @@ def planner(views, known, now=NOW, **options):
 
 
 def plans(views, *pods, now=NOW, **known):
-    found = map(planner(views, facts(**known), now).plan, pods)
+    plans = map(planner(views, facts(**known), now).plan, pods)
     return [
         plan.message
         if isinstance(plan, Decline)
         else plan and f"{type(plan).__name__} {plan.view.slot.name}"
-        for plan in found
+        for plan in plans
     ]
 
 
@@ -102,8 +102,8 @@ def test_the_cheapest_slot_with_the_devices_is_woken():
     ],
 )
 def test_the_pod_must_otherwise_fit_and_the_slot_be_free(small):
-    found = pod("a", affinity={"nodeAffinity": {"required": selector("rack", "NotIn", "b")}})
-    assert plans(rack(small=small), found, a=ANY) == ["Wake pair"]
+    picky = pod("a", affinity={"nodeAffinity": {"required": selector("rack", "NotIn", "b")}})
+    assert plans(rack(small=small), picky, a=ANY) == ["Wake pair"]
 
 
 def test_pods_share_a_machine_while_its_devices_and_processors_last():

@@ -90,6 +90,8 @@ def _open_session(pinned: int | None, **login: Any) -> Any:
     hashes = [_HASHES[pinned]] if pinned else list(_HASHES.values())
 
     class Negotiating(Session):  # type: ignore[misc]
+        """A pyghmi session that offers our cipher suites, and not only its own choice."""
+
         def _open_rmcpplus_request(self) -> None:
             # The suites are offered in turn, as some BMCs ignore an offer that they do not know.
             self.attemptedhash = hashes.pop(0)
