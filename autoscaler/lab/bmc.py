@@ -8,6 +8,7 @@ import asyncio
 import socket
 import struct
 import uuid
+from collections import OrderedDict
 from typing import Any, Protocol
 
 from pyghmi.ipmi.bmc import Bmc as _Bmc
@@ -46,6 +47,8 @@ class Bmc(_Bmc):  # type: ignore[misc]
         self.port: int = self.serversocket.getsockname()[1]
         # The base class's constructor sets these, but it also starts pyghmi's global thread.
         self.authdata = {USERNAME: PASSWORD}
+        self.pending_sessions: OrderedDict[Any, Any] = OrderedDict()
+        self.max_pending_sessions = 64
         self.kg = None
         self.uuid = uuid.uuid4()
         self.authcap = bytes([0, 1, 0b1000_0000, 0b100, 0b10, 0, 0, 0, 0])  # IPMI 2.0 only
