@@ -159,6 +159,13 @@ spec:
                       the machine on, and to switch off a smart plug once its machine is off. No cut follows
                       a vetoed shutdown. By default the power is never cut.
                     type: boolean
+                  cutDelay:
+                    description: How long a shutdown may take after the kubelet has fallen silent, such
+                      as 10m. The power is not cut before then, unless http.meter shows that the machine
+                      has stopped. The default is 5m.
+                    maxLength: 40
+                    pattern: ^(0|(([0-9]{1,9}(?:\.[0-9]+)?)(ns|us|ms|s|m|h))+)$
+                    type: string
                   http:
                     description: Switches the machine through a smart plug, a KVM, a hypervisor, or anything
                       else with an HTTP API. It can do what it is given a request for.
@@ -186,7 +193,8 @@ spec:
                               none.'
                             type: object
                           method:
-                            description: The HTTP method. By default it is POST, and GET for `state`.
+                            description: The HTTP method. By default it is POST, and GET for `state` and
+                              `meter`.
                             enum:
                             - GET
                             - POST
@@ -212,6 +220,63 @@ spec:
                         description: Set to true to accept any certificate, which lets anyone on the network
                           path read the login. By default the certificate is verified.
                         type: boolean
+                      meter:
+                        description: The request that reads the machine's power draw. A plug's state only
+                          says that its relay is on, and the meter says whether the machine behind it
+                          runs. By default there is no meter.
+                        properties:
+                          body:
+                            description: 'The text to send, such as {"on": true}. With no Content-Type
+                              header, a body that starts with { or [ is sent as JSON. By default there
+                              is no body.'
+                            type: string
+                          field:
+                            description: The dotted path to the watts in a JSON answer, such as meters.0.power.
+                              By default the whole answer is the value.
+                            minLength: 1
+                            type: string
+                          headers:
+                            additionalProperties:
+                              type: string
+                            description: 'Headers for this request alone, such as Content-Type: text/plain.
+                              They replace the driver''s headers of the same name. By default there are
+                              none.'
+                            type: object
+                          method:
+                            description: The HTTP method. By default it is POST, and GET for `state` and
+                              `meter`.
+                            enum:
+                            - GET
+                            - POST
+                            - PUT
+                            - PATCH
+                            type: string
+                          offBelowWatts:
+                            description: The machine counts as off while it draws less than this, such
+                              as 5. Choose a value above what it draws when it is shut down, and well
+                              below what it draws when it is idle.
+                            maxItems: 0
+                            maxLength: 40
+                            maxProperties: 0
+                            minItems: 1
+                            minProperties: 1
+                            minimum: 0
+                            not:
+                              enum:
+                              - true
+                              - false
+                            pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)$
+                            x-kubernetes-preserve-unknown-fields: true
+                          url:
+                            description: The URL to request, such as http://plug.example.com/relay/0.
+                              ${KEY} here, in a header or in the body stands for that key of the Secret.
+                            maxLength: 2048
+                            pattern: ^https?://[^\s/]+(/\S*)?$
+                            type: string
+                        required:
+                        - url
+                        - offBelowWatts
+                        type: object
                       secretName:
                         description: The name of a Secret in the slot's namespace, such as plug-login.
                           Its keys fill ${KEY} and, if there is a username, its key `password` logs in.
@@ -236,7 +301,8 @@ spec:
                               none.'
                             type: object
                           method:
-                            description: The HTTP method. By default it is POST, and GET for `state`.
+                            description: The HTTP method. By default it is POST, and GET for `state` and
+                              `meter`.
                             enum:
                             - GET
                             - POST
@@ -269,7 +335,8 @@ spec:
                               none.'
                             type: object
                           method:
-                            description: The HTTP method. By default it is POST, and GET for `state`.
+                            description: The HTTP method. By default it is POST, and GET for `state` and
+                              `meter`.
                             enum:
                             - GET
                             - POST
@@ -307,7 +374,8 @@ spec:
                               none.'
                             type: object
                           method:
-                            description: The HTTP method. By default it is POST, and GET for `state`.
+                            description: The HTTP method. By default it is POST, and GET for `state` and
+                              `meter`.
                             enum:
                             - GET
                             - POST
@@ -2222,6 +2290,10 @@ spec:
                 description: When the phase last changed.
                 format: date-time
                 type: string
+              losses:
+                description: How many times in a row the machine was lost within an hour of going into
+                  service. From the third, each one lengthens the back-off in setAside.
+                type: integer
               observedGeneration:
                 description: The metadata.generation that this status was computed from.
                 type: integer
@@ -2241,9 +2313,45 @@ spec:
                 description: How many times the machine was woken for each pod that was still Pending
                   at the last wake. The keys are the first characters of the pods' uids.
                 type: object
+              power:
+                description: 'What is known of the machine''s power, and how. Nothing polls the hardware,
+                  so this can be old: a person may have pressed the button since.'
+                properties:
+                  since:
+                    description: When the operator learned of this state.
+                    format: date-time
+                    type: string
+                  source:
+                    description: 'What showed the state: the kubelet, a driver, the meter, or the operator''s
+                      own release. For the state unknown it is announcement or silence, and absent if
+                      the machine was never seen on.'
+                    enum:
+                    - ipmi
+                    - redfish
+                    - http
+                    - meter
+                    - ssh
+                    - kubelet
+                    - release
+                    - announcement
+                    - silence
+                    type: string
+                  state:
+                    description: 'The state is off only if the hardware read as off, or the operator''s
+                      own shutdown worked. A silent kubelet alone makes it unknown. Default: unknown.'
+                    enum:
+                    - 'on'
+                    - 'off'
+                    - unknown
+                    type: string
+                  watts:
+                    description: The power that the machine drew when it was last read in this state,
+                      if that is measured.
+                    type: number
+                type: object
               powerState:
                 description: The state is on from when the kubelet reports until the machine is confirmed
-                  off or counts as lost.
+                  off or counts as lost. The field power says what is really known.
                 enum:
                 - 'on'
                 - 'off'
@@ -2259,6 +2367,31 @@ spec:
                 description: How many shutdowns in a row were refused. Each one lengthens the wait before
                   the next.
                 type: integer
+              rememberedGuards:
+                description: The guards that would go on holding the machine if its Node were deleted.
+                items:
+                  description: A guard that goes on holding the machine when the Node that showed its
+                    cause is deleted.
+                  properties:
+                    guard:
+                      description: The guard's name.
+                      enum:
+                      - controlPlane
+                      - operator
+                      - clusterAutoscaler
+                      - longhorn
+                      - rookCeph
+                      - kured
+                      type: string
+                    nodeUid:
+                      description: The uid of the Node that last showed the cause. Only that Node can
+                        show that it is over.
+                      type: string
+                  required:
+                  - guard
+                  - nodeUid
+                  type: object
+                type: array
               savings:
                 description: What putting the machine to sleep has saved, estimated from spec.pricing.
                 properties:
@@ -2305,6 +2438,10 @@ spec:
                 - until
                 - generation
                 type: object
+              unaskedBoots:
+                description: How many times in a row the machine came back by itself soon after its shutdown.
+                  Each one lengthens the wait before the next.
+                type: integer
             required:
             - powerState
             - phase

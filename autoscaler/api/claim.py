@@ -80,6 +80,11 @@ class Stop(Model):
     """If true, the machine was off already, so no shutdown pod runs. Default: false."""
     deadline: Time | None = None
     """No shutdown begins after this time. By default the order does not expire."""
+    given_at: Time | None = None
+    """When the order was given, by the same clock as the deadline. With it, the order lasts for the
+    time between the two, whatever the clock of the operator that carries it out says."""
+    withdrawn: bool | None = None
+    """If true, whoever gave the order no longer wants it, and no shutdown begins."""
 
 
 class ClaimSpec(Model):

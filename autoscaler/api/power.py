@@ -13,7 +13,7 @@ from pydantic.alias_generators import to_camel, to_snake
 
 from autoscaler.api.meta import Model
 from autoscaler.api.powerpod import PodToleration, Text
-from autoscaler.api.scalars import Duration, LabelValue, ObjectName
+from autoscaler.api.scalars import Duration, LabelValue, ObjectName, Rate
 
 Port = Annotated[int, Field(ge=1, le=65535)]
 Host = Annotated[str, Field(pattern=r"^[A-Za-z0-9_:][-A-Za-z0-9_.:%]*$", max_length=253)]
@@ -119,7 +119,7 @@ class HttpRequest(Model):
     the body stands for that key of the Secret.
     """
     method: Literal["GET", "POST", "PUT", "PATCH"] | None = None
-    """The HTTP method. By default it is POST, and GET for `state`."""
+    """The HTTP method. By default it is POST, and GET for `state` and `meter`."""
     headers: dict[str, str] = {}
     """Headers for this request alone, such as Content-Type: text/plain. They replace the driver's
     headers of the same name. By default there are none.
@@ -145,6 +145,19 @@ class HttpState(HttpRequest):
     """
 
 
+class HttpMeter(HttpRequest):
+    """Describes the request whose answer says how much power the machine draws."""
+
+    field: Text | None = None
+    """The dotted path to the watts in a JSON answer, such as meters.0.power. By default the whole
+    answer is the value.
+    """
+    off_below_watts: Rate
+    """The machine counts as off while it draws less than this, such as 5. Choose a value above what
+    it draws when it is shut down, and well below what it draws when it is idle.
+    """
+
+
 class Http(_Login, _Tls):
     """Switches the machine through a smart plug, a KVM, a hypervisor, or anything else with an HTTP
     API. It can do what it is given a request for.
@@ -162,6 +175,10 @@ class Http(_Login, _Tls):
     """The request that reads whether the machine is on. Without it, commands are sent unchecked,
     and a startup is never repeated, since it may press a button.
     """
+    meter: HttpMeter | None = None
+    """The request that reads the machine's power draw. A plug's state only says that its relay is
+    on, and the meter says whether the machine behind it runs. By default there is no meter.
+    """
     headers: dict[str, str] = {}
     """Headers for every request, such as Authorization: Bearer ${KEY}. By default there are none.
     """
@@ -169,6 +186,11 @@ class Http(_Login, _Tls):
     """The name of a Secret in the slot's namespace, such as plug-login. Its keys fill ${KEY} and,
     if there is a username, its key `password` logs in. By default there is no login.
     """
+
+    @property
+    def is_plug(self) -> bool:
+        """Whether this switches the machine's supply, so that `state` is only that of a relay."""
+        return self.shutdown is None and (self.cut is not None or self.meter is not None)
 
 
 class Manual(Model):
@@ -206,6 +228,10 @@ class Power(Model):
     """Set to true to let a driver cut the power when a graceful shutdown leaves the machine on, and
     to switch off a smart plug once its machine is off. No cut follows a vetoed shutdown. By default
     the power is never cut.
+    """
+    cut_delay: Duration | None = None
+    """How long a shutdown may take after the kubelet has fallen silent, such as 10m. The power is
+    not cut before then, unless http.meter shows that the machine has stopped. The default is 5m.
     """
     repeat_after: Duration | None = None
     """How long to wait for the kubelet before a startup is sent again, such as 1m. The default is
@@ -250,6 +276,10 @@ class Abilities:
     """Whether it cuts a machine's power."""
     state: Ability = False
     """Whether it reads if a machine is on."""
+    meter: Ability = False
+    """Whether it tells on from off by the power that a machine draws."""
+    probe: Ability = False
+    """Whether it can show that a machine is on, though never that it is off."""
     repeatable: Ability = False
     """Whether a second startup is harmless to a machine that is already on."""
     host_network: bool = False
@@ -262,7 +292,9 @@ class Abilities:
         """Whether the implementation is given a Secret after its settings."""
         return "secret_name" in self.settings.model_fields
 
-    def has(self, ability: Action | Literal["repeatable"], settings: Model | None) -> bool:
+    def has(
+        self, ability: Action | Literal["meter", "probe", "repeatable"], settings: Model | None
+    ) -> bool:
         """Return whether the driver has this ability with these settings."""
         declared: Ability = getattr(self, ability)
         if isinstance(declared, bool):
@@ -282,6 +314,7 @@ ABILITIES: dict[Driver, Abilities] = {
         settings=Ssh,
         implementation="autoscaler.power.drivers.ssh:SshDriver",
         shutdown=True,
+        probe=True,
         needs_running_os=True,
     ),
     Driver.IPMI: Abilities(
@@ -310,6 +343,7 @@ ABILITIES: dict[Driver, Abilities] = {
         shutdown="shutdown",
         cut="cut",
         state="state",
+        meter="meter",
         # With no state to read first, the request may be the press of a button.
         repeatable="state",
     ),
@@ -353,6 +387,8 @@ class Outcome(StrEnum):
     """The hardware reported that the machine is off."""
     STILL_ON = "StillOn"
     """The command was accepted, but the hardware had not reported off by the end of the wait."""
+    UNKNOWN = "Unknown"
+    """Nothing was sent, and nothing shows whether the machine is on or off."""
 
     # It failed.
     BAD_CREDENTIALS = "BadCredentials"
@@ -363,6 +399,34 @@ class Outcome(StrEnum):
     MISCONFIGURED = "Misconfigured"
 
 
+class Source(StrEnum):
+    """Names what showed a machine's power state or, if that is unknown, what was seen last."""
+
+    IPMI = "ipmi"
+    REDFISH = "redfish"
+    HTTP = "http"
+    METER = "meter"
+    SSH = "ssh"
+    KUBELET = "kubelet"
+    RELEASE = "release"
+    """The operator drained the machine and shut it down, and its kubelet then fell silent."""
+    ANNOUNCEMENT = "announcement"
+    """The machine said that it was shutting down, and its kubelet then fell silent."""
+    SILENCE = "silence"
+    """The kubelet fell silent without a word."""
+
+
+class Reading(Model):
+    """One reading that showed whether a machine is on. A plug's relay that is on shows nothing."""
+
+    is_on: bool
+    """Whether the machine was on."""
+    source: Source
+    """What was read: the driver of this name, or the meter."""
+    watts: float | None = None
+    """The power that the machine drew, if the hardware measures it."""
+
+
 class Report(Model):
     """What a driver's pod reports in its termination message. It never holds a Secret's value."""
 
@@ -370,3 +434,7 @@ class Report(Model):
     """How the run ended, such as SwitchedOn or BadCredentials."""
     message: str = Field(max_length=1024)
     """What happened and, after a failure, what to do about it."""
+    before: Reading | None = None
+    """The reading that a startup took before it sent any command."""
+    after: Reading | None = None
+    """The last reading, unless a command was sent since."""

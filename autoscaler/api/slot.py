@@ -7,11 +7,12 @@ from pydantic import ConfigDict, Field
 
 from autoscaler.api import keys
 from autoscaler.api.claim import ClaimPhase, Direction
+from autoscaler.api.config import Guard
 from autoscaler.api.devices import Device, DevicePool
 from autoscaler.api.gpu import WELL, GpuHealth
 from autoscaler.api.labeler import LabelerRecord
 from autoscaler.api.meta import Model, Object, Resource, Status, rules
-from autoscaler.api.power import ABILITIES, Power, choices_for, path_for
+from autoscaler.api.power import ABILITIES, Power, Source, choices_for, path_for
 from autoscaler.api.powerpod import PowerPodSpec
 from autoscaler.api.scalars import Count, LabelKey, LabelValue, ObjectName, Quantity, Rate, Time
 
@@ -143,6 +144,45 @@ class PowerState(StrEnum):
     OFF = "off"
 
 
+class KnownState(StrEnum):
+    """What is known of a machine's power. Unlike PowerState, it does not take silence for off."""
+
+    ON = "on"
+    OFF = "off"
+    UNKNOWN = "unknown"
+
+
+class PowerStatus(Model):
+    """What is known of the machine's power, and how. Nothing polls the hardware, so this can be
+    old: a person may have pressed the button since.
+    """
+
+    state: KnownState = KnownState.UNKNOWN
+    """The state is off only if the hardware read as off, or the operator's own shutdown worked. A
+    silent kubelet alone makes it unknown."""
+    source: Source | None = None
+    """What showed the state: the kubelet, a driver, the meter, or the operator's own release. For
+    the state unknown it is announcement or silence, and absent if the machine was never seen on."""
+    since: Time | None = None
+    """When the operator learned of this state."""
+    watts: float | None = None
+    """The power that the machine drew when it was last read in this state, if that is measured."""
+
+    @property
+    def read_off(self) -> bool:
+        """Whether a driver or a meter read the machine as off."""
+        return self.state is KnownState.OFF and self.source is not Source.RELEASE
+
+
+class RememberedGuard(Model):
+    """A guard that goes on holding the machine when the Node that showed its cause is deleted."""
+
+    guard: Guard
+    """The guard's name."""
+    node_uid: str
+    """The uid of the Node that last showed the cause. Only that Node can show that it is over."""
+
+
 class SlotPhase(StrEnum):
     """Where a machine is between off and in service, as `kubectl get slots` shows it."""
 
@@ -253,12 +293,13 @@ class SlotStatus(Status):
 
     power_state: PowerState
     """The state is on from when the kubelet reports until the machine is confirmed off or counts as
-    lost."""
+    lost. The field power says what is really known."""
     phase: SlotPhase
     """Where the machine is between off and in service. The phase ready means in service."""
     health: Health
     """The machine's health. offline means that it is asleep on purpose, and lost that its kubelet
     went silent while it was in service."""
+    power: PowerStatus | None = None
     last_claim: LastClaim | None = None
     last_startup_time: Time | None = None
     """When the machine last came up."""
@@ -278,6 +319,14 @@ class SlotStatus(Status):
     """How many boots in a row have failed. Each one lengthens the back-off in setAside."""
     refused_shutdowns: int = 0
     """How many shutdowns in a row were refused. Each one lengthens the wait before the next."""
+    unasked_boots: int | None = None
+    """How many times in a row the machine came back by itself soon after its shutdown. Each one
+    lengthens the wait before the next."""
+    losses: int | None = None
+    """How many times in a row the machine was lost within an hour of going into service. From the
+    third, each one lengthens the back-off in setAside."""
+    remembered_guards: tuple[RememberedGuard, ...] | None = None
+    """The guards that would go on holding the machine if its Node were deleted."""
     pod_wakes: dict[str, int] | None = None
     """How many times the machine was woken for each pod that was still Pending at the last wake.
     The keys are the first characters of the pods' uids."""
@@ -286,6 +335,9 @@ class SlotStatus(Status):
     inventory: Inventory | None = None
     savings: Savings | None = None
     labeler: LabelerRecord | None = None
+
+
+_NOTHING_KNOWN = PowerStatus()
 
 
 class Slot(Object):
@@ -310,6 +362,10 @@ class Slot(Object):
     @property
     def inventory(self) -> Inventory | None:
         return self.status.inventory if self.status else None
+
+    @property
+    def power(self) -> PowerStatus:
+        return (self.status and self.status.power) or _NOTHING_KNOWN
 
     @property
     def gpu_health(self) -> GpuHealth:

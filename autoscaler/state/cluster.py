@@ -1,10 +1,11 @@
 """The one set of caches that every part of the process reads, and the writes that feed it."""
 
 import asyncio
+import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 from autoscaler.api import keys
@@ -27,13 +28,14 @@ from autoscaler.policy.slot_view import SlotView
 from autoscaler.runtime.cache import Cache
 from autoscaler.runtime.clock import Clock, wall_clock
 from autoscaler.runtime.events import EventMessage, Recorder
+from autoscaler.runtime.stopwatch import Stopwatch
 from autoscaler.runtime.store import T
 from autoscaler.state.dra_cache import slice_cache
 from autoscaler.state.group_cache import NodeGroupCache
 from autoscaler.state.guard_facts import GuardFacts
 from autoscaler.state.slot_views import SlotViews
 
-_LONGEST_KUBELET_BACKOFF = timedelta(seconds=30)
+_LONGEST_KUBELET_BACKOFF_SECONDS = 30
 
 
 class Cluster(SlotViews):
@@ -53,6 +55,7 @@ class Cluster(SlotViews):
         self._leading = leading
         self.client = client
         self.clock = clock
+        self.stopwatch = Stopwatch(clock)
         self.events = Recorder(client, clock)
 
         # A Job that cannot create its pod says so nowhere else.
@@ -91,9 +94,9 @@ class Cluster(SlotViews):
         # Scaling works without these, so whoever reads one checks its `problem`.
         self._optional = [*self.guards.caches, self.slices]
         self._every_cache = [*self._caches.values(), *self._optional]
-        self._disconnected_at: datetime | None = None
-        self.kubelets_due = clock()
-        """Before this time a kubelet's silence says nothing about its machine."""
+        # The API server may have been down together with us, so a start ends a long outage.
+        self._disconnected_at: float | None = time.monotonic() - _LONGEST_KUBELET_BACKOFF_SECONDS
+        self._kubelets_due = time.monotonic()
         self.nodes.freshness_listeners.append(self._connection_changed)
 
         self._node_groups = NodeGroupCache(
@@ -110,17 +113,24 @@ class Cluster(SlotViews):
 
     def _connection_changed(self) -> None:
         """Note an outage of the API server and, when it ends, give the kubelets time to return."""
+        now = time.monotonic()
         if self.nodes.problem:
-            self._disconnected_at = self._disconnected_at or self.clock()
+            if self._disconnected_at is None:
+                self._disconnected_at = now
             return
-        if self._disconnected_at:
+        if self._disconnected_at is not None:
             # No kubelet could report to an API server that was away, and each has its back-off.
-            away = self.clock() - self._disconnected_at
-            self.kubelets_due = self.clock() + min(away, _LONGEST_KUBELET_BACKOFF)
+            backoff = min(now - self._disconnected_at, _LONGEST_KUBELET_BACKOFF_SECONDS)
+            self._kubelets_due = max(self._kubelets_due, now + backoff)
             self._disconnected_at = None
         # The other caches need not wait out their back-off.
         for cache in self._every_cache:
             cache.retry_now()
+
+    @property
+    def kubelets_due(self) -> datetime:
+        """The time before which a kubelet's silence says nothing about its machine."""
+        return self.stopwatch.moment(self._kubelets_due)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:

@@ -138,6 +138,12 @@ spec:
                   force:
                     description: 'If true, the machine is shut down without a drain. Default: false.'
                     type: boolean
+                  givenAt:
+                    description: When the order was given, by the same clock as the deadline. With it,
+                      the order lasts for the time between the two, whatever the clock of the operator
+                      that carries it out says.
+                    format: date-time
+                    type: string
                   'off':
                     description: 'If true, the machine was off already, so no shutdown pod runs. Default:
                       false.'
@@ -145,6 +151,9 @@ spec:
                   uid:
                     description: The uid of the object that gave the order.
                     type: string
+                  withdrawn:
+                    description: If true, whoever gave the order no longer wants it, and no shutdown begins.
+                    type: boolean
                 required:
                 - action
                 - by
@@ -291,6 +300,58 @@ spec:
                     description: What a driver's pod reports in its termination message. It never holds
                       a Secret's value.
                     properties:
+                      after:
+                        description: The last reading, unless a command was sent since.
+                        properties:
+                          isOn:
+                            description: Whether the machine was on.
+                            type: boolean
+                          source:
+                            description: 'What was read: the driver of this name, or the meter.'
+                            enum:
+                            - ipmi
+                            - redfish
+                            - http
+                            - meter
+                            - ssh
+                            - kubelet
+                            - release
+                            - announcement
+                            - silence
+                            type: string
+                          watts:
+                            description: The power that the machine drew, if the hardware measures it.
+                            type: number
+                        required:
+                        - isOn
+                        - source
+                        type: object
+                      before:
+                        description: The reading that a startup took before it sent any command.
+                        properties:
+                          isOn:
+                            description: Whether the machine was on.
+                            type: boolean
+                          source:
+                            description: 'What was read: the driver of this name, or the meter.'
+                            enum:
+                            - ipmi
+                            - redfish
+                            - http
+                            - meter
+                            - ssh
+                            - kubelet
+                            - release
+                            - announcement
+                            - silence
+                            type: string
+                          watts:
+                            description: The power that the machine drew, if the hardware measures it.
+                            type: number
+                        required:
+                        - isOn
+                        - source
+                        type: object
                       message:
                         description: What happened and, after a failure, what to do about it.
                         maxLength: 1024
@@ -303,6 +364,7 @@ spec:
                         - Sent
                         - 'Off'
                         - StillOn
+                        - Unknown
                         - BadCredentials
                         - Unreachable
                         - Untrusted
@@ -390,6 +452,58 @@ spec:
                     description: What a driver's pod reports in its termination message. It never holds
                       a Secret's value.
                     properties:
+                      after:
+                        description: The last reading, unless a command was sent since.
+                        properties:
+                          isOn:
+                            description: Whether the machine was on.
+                            type: boolean
+                          source:
+                            description: 'What was read: the driver of this name, or the meter.'
+                            enum:
+                            - ipmi
+                            - redfish
+                            - http
+                            - meter
+                            - ssh
+                            - kubelet
+                            - release
+                            - announcement
+                            - silence
+                            type: string
+                          watts:
+                            description: The power that the machine drew, if the hardware measures it.
+                            type: number
+                        required:
+                        - isOn
+                        - source
+                        type: object
+                      before:
+                        description: The reading that a startup took before it sent any command.
+                        properties:
+                          isOn:
+                            description: Whether the machine was on.
+                            type: boolean
+                          source:
+                            description: 'What was read: the driver of this name, or the meter.'
+                            enum:
+                            - ipmi
+                            - redfish
+                            - http
+                            - meter
+                            - ssh
+                            - kubelet
+                            - release
+                            - announcement
+                            - silence
+                            type: string
+                          watts:
+                            description: The power that the machine drew, if the hardware measures it.
+                            type: number
+                        required:
+                        - isOn
+                        - source
+                        type: object
                       message:
                         description: What happened and, after a failure, what to do about it.
                         maxLength: 1024
@@ -402,6 +516,7 @@ spec:
                         - Sent
                         - 'Off'
                         - StillOn
+                        - Unknown
                         - BadCredentials
                         - Unreachable
                         - Untrusted
