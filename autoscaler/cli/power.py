@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -35,6 +36,29 @@ PASSWORD_VARIABLE = "POWER_PASSWORD"
     help="How long `off` waits for the machine to be off, such as 2m. By default it checks once.",
 )
 @click.option("--force", is_flag=True, help="With `off`: cut the power.")
+@click.option(
+    "--if-stopped",
+    is_flag=True,
+    help="With `off --force` and a plug: do not cut a machine that is seen to run.",
+)
+@click.option(
+    "--cycle",
+    is_flag=True,
+    help="With `on` and a plug that is on: switch it off and on if the machine has stopped.",
+)
+@click.option(
+    "--also-read",
+    multiple=True,
+    metavar="SPEC",
+    help="One more driver, in the form of --spec, that is read to see whether the machine is on. "
+    "It may be given several times.",
+)
+@click.option(
+    "--also-credentials",
+    type=click.Path(path_type=Path, readable=False),
+    metavar="DIR",
+    help="A directory that holds the Secret of each --also-read, as DIR/ipmi, DIR/http and so on.",
+)
 @click.option("--host", help="Without --spec: the address of a BMC that speaks IPMI.")
 @click.option("--port", type=click.IntRange(1, 65535), default=623, help="The BMC's IPMI port.")
 @click.option("--username", help="The BMC's user.")
@@ -54,6 +78,7 @@ def power(
     port: int,
     username: str | None,
     password_file: Path | None,
+    **looking: Any,
 ) -> None:
     """Switch a machine with a power driver.
 
@@ -62,9 +87,9 @@ def power(
     """
     if spec is not None:
         _refuse_flags("cannot go with --spec", "host", "port", "username", "password_file")
-        _run_with_spec(action, spec, credentials, report, wait, force)
+        _run_with_spec(action, spec, credentials, report, wait, force, looking)
         return
-    _refuse_flags("needs --spec", "credentials", "report", "wait", "force")
+    _refuse_flags("needs --spec", "credentials", "report", "wait", "force", *looking)
     if host is None:
         raise click.UsageError("Missing option '--host'. Give that, or --spec.")
     if username is None:
@@ -87,16 +112,18 @@ def _run_with_spec(
     report_file: Path | None,
     wait: str | None,
     force: bool,
+    looking: dict[str, Any],
 ) -> None:
     """Run the driver in --spec, print and write its report, and exit with 1 if it failed."""
     from autoscaler.power import main
 
-    report = main.run(action, spec, credentials, wait, force)
+    report = main.run(action, spec, credentials, wait, force, **looking)
     worked = report.outcome in main.WORKED
     click.echo(f"{report.outcome}: {report.message}", err=not worked)
     if report_file:
         try:
-            report_file.write_text(report.model_dump_json(), encoding="utf-8")
+            text = report.model_dump_json(by_alias=True, exclude_none=True)
+            report_file.write_text(text, encoding="utf-8")
         except OSError as error:
             # This is no failure, because the exit code must say what happened to the machine.
             click.echo(f"--report {report_file}: {error.strerror}: name a writable file", err=True)

@@ -39,6 +39,17 @@ class Unanswered(PowerError):
         super().__init__(message, Outcome.UNREACHABLE)
 
 
+def as_power_error(error: Exception) -> PowerError:
+    """Return the error itself if it is ours, and otherwise one that does not quote its text."""
+    if isinstance(error, PowerError):
+        return error
+    # Firmware can trip up any library, whose message may then quote a credential.
+    return PowerError(
+        f"the driver met something that it cannot handle ({type(error).__name__}): "
+        "check that the settings name the right device, or use another driver"
+    )
+
+
 class State(Enum):
     """A machine's power state, as its hardware reports it."""
 
@@ -75,6 +86,9 @@ class PowerDriver(Protocol):
 
     A driver is constructed with its settings and, if they have `secret_name`, with that `Secret`.
     It connects when it is first used, and raises `PowerError` for every failure.
+
+    It may have two more methods. `watts()` returns the power that the machine draws, or None if the
+    hardware does not measure it. `answers()` returns whether the operating system answers.
     """
 
     def check(self, verb: Verb) -> None:

@@ -1,17 +1,33 @@
 """Runs one action in a power pod, and turns whatever happens into a report."""
 
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from pkgutil import resolve_name
 
 from autoscaler.api.power import ABILITIES, Outcome, Report, driver_of
 from autoscaler.api.scalars import parse_duration
-from autoscaler.power import Misconfigured, PowerDriver, PowerError, actions, settings
+from autoscaler.power import (
+    Misconfigured,
+    PowerDriver,
+    PowerError,
+    Unreached,
+    actions,
+    as_power_error,
+    settings,
+)
+from autoscaler.power.looking import Reader, Readers
 from autoscaler.power.retry import Stopped, stoppable
 from autoscaler.power.secret import Secret
 
-WORKED = (Outcome.SWITCHED_ON, Outcome.ALREADY_ON, Outcome.SENT, Outcome.OFF, Outcome.STILL_ON)
+WORKED = (
+    Outcome.SWITCHED_ON,
+    Outcome.ALREADY_ON,
+    Outcome.SENT,
+    Outcome.OFF,
+    Outcome.STILL_ON,
+    Outcome.UNKNOWN,
+)
 # The kubelet keeps only the start of a termination message, and half a JSON text is of no use.
 _MOST_BYTES = 990
 
@@ -32,51 +48,84 @@ def load_driver(spec: settings.Settings, credentials: Path | None) -> PowerDrive
     return create(spec)
 
 
-def _run_action(
-    action: str, spec: str, credentials: Path | None, wait: str | None, force: bool
-) -> Report:
+def _check_flags(action: str, force: bool, cycle: bool, if_stopped: bool) -> None:
     if force and action != "off":
         raise Misconfigured("--force cuts the power: use it only with off")
+    if cycle and action != "on":
+        raise Misconfigured("--cycle starts a machine behind a plug: use it only with on")
+    if if_stopped and not force:
+        raise Misconfigured("--if-stopped holds back a cut: use it only with off --force")
+
+
+def _seconds(wait: str | None) -> float:
     try:
-        seconds = parse_duration(wait or "0").total_seconds()
+        return parse_duration(wait or "0").total_seconds()
     except ValueError as error:
         raise Misconfigured(f"--wait: {error}") from None
-    driver = load_driver(settings.parse(spec), credentials)
-    try:
-        if action == "off":
-            return actions.off(driver, seconds, force)
-        return actions.on(driver) if action == "on" else actions.status(driver)
-    finally:
-        # The outcome is known by now, so a signal must not replace it.
-        with suppress(Stopped):
-            driver.close()
 
 
-def _bounded_report(outcome: Outcome, message: str) -> Report:
+def _add_readers(readers: Readers, specs: Sequence[str], credentials: Path | None) -> None:
+    """Add the drivers of --also-read. One that cannot be set up is a reader that failed."""
+    for text in specs:
+        with readers.tolerating_failure(None):
+            spec = settings.parse(text, "--also-read")
+            directory = credentials and credentials / driver_of(spec)
+            readers.others.append(Reader(load_driver(spec, directory), spec))
+
+
+def _close(readers: Readers) -> None:
+    for reader in (readers.own, *readers.others):
+        # The outcome is known by now, so neither a signal nor a failure must replace it.
+        with suppress(Stopped), readers.tolerating_failure(reader):
+            reader.driver.close()
+
+
+def _failure_report(error: PowerError, readers: Readers | None) -> Report:
     """Return a report whose message is one line, cut so that it fits a termination message."""
-    line = " ".join(message.encode(errors="replace").decode().split())[:_MOST_BYTES]
-    report = Report(outcome=outcome, message=line)
+    line = " ".join(str(error).encode(errors="replace").decode().split())[:_MOST_BYTES]
+    before = readers.before if readers else None
+    report = Report(outcome=error.outcome, message=line, before=before)
     while len(report.model_dump_json().encode()) > _MOST_BYTES:
         report = report.but(message=report.message[:-4] + "...")
     return report
 
 
-def run(action: str, spec: str, credentials: Path | None, wait: str | None, force: bool) -> Report:
-    """Run "on", "off" or "status" with the driver in `spec`, and report any failure too."""
+def run(
+    action: str,
+    spec: str,
+    credentials: Path | None,
+    wait: str | None,
+    force: bool,
+    *,
+    also_read: Sequence[str] = (),
+    also_credentials: Path | None = None,
+    cycle: bool = False,
+    if_stopped: bool = False,
+) -> Report:
+    """Run "on", "off" or "status" with the driver in `spec`, and report any failure too.
+
+    The other parameters are the flags of the `power` command that have their names.
+    """
+    readers = None
     try:
-        with stoppable():
-            return _run_action(action, spec, credentials, wait, force)
-    except PowerError as error:
-        return _bounded_report(error.outcome, str(error))
+        with stoppable(), ExitStack() as stack:
+            _check_flags(action, force, cycle, if_stopped)
+            seconds, own = _seconds(wait), settings.parse(spec)
+            driver = load_driver(own, credentials)
+            readers = Readers(Reader(driver, own))
+            stack.callback(_close, readers)
+            _add_readers(readers, also_read, also_credentials)
+            if if_stopped:
+                return actions.cut_if_stopped(readers, seconds)
+            if action == "off":
+                return actions.off(driver, seconds, force, readers)
+            if action == "on":
+                return actions.on(driver, readers, cycle)
+            return actions.status(driver, readers)
     except Stopped:
-        return _bounded_report(
-            Outcome.UNREACHABLE,
-            "the driver was stopped before the hardware answered: check that it can be reached",
+        stopped = Unreached(
+            "the driver was stopped before the hardware answered: check that it can be reached"
         )
+        return _failure_report(stopped, readers)
     except Exception as error:
-        # Firmware can trip up any library, whose message may then quote a credential.
-        return _bounded_report(
-            Outcome.REFUSED,
-            f"the driver met something that it cannot handle ({type(error).__name__}): "
-            "check that the settings name the right device, or use another driver",
-        )
+        return _failure_report(as_power_error(error), readers)

@@ -1,4 +1,4 @@
-"""Parses the --spec flag into the settings of one driver."""
+"""Parses the flag --spec or --also-read into the settings of one driver."""
 
 import json
 from pathlib import Path
@@ -35,13 +35,13 @@ _FORMS = {
 }
 
 
-def _load(text: str) -> Any:
+def _load(text: str, flag: str) -> Any:
     """Return the JSON or YAML value in the text, or in the file that `@FILE` names."""
     if text.startswith("@"):
         try:
             text = Path(text[1:]).read_text(encoding="utf-8")
         except (OSError, ValueError):
-            raise Misconfigured(f"--spec {text} cannot be read: name a text file") from None
+            raise Misconfigured(f"{flag} {text} cannot be read: name a text file") from None
     try:
         # Not all JSON is YAML: an escaped emoji is not.
         return json.loads(text)
@@ -53,7 +53,7 @@ def _load(text: str) -> Any:
         # The parser's own message quotes the text, where someone may have put a password.
         mark = getattr(error, "problem_mark", None)
         place = f"line {mark.line + 1}" if mark else "it"
-        raise Misconfigured(f"--spec is neither YAML nor JSON: correct {place}") from None
+        raise Misconfigured(f"{flag} is neither YAML nor JSON: correct {place}") from None
 
 
 def _explain(driver: str, fault: ErrorDetails) -> str:
@@ -65,18 +65,18 @@ def _explain(driver: str, fault: ErrorDetails) -> str:
     return f"{'.'.join(path)}: {remedy}"
 
 
-def parse(text: str) -> Settings:
+def parse(text: str, flag: str = "--spec") -> Settings:
     """Return the settings of the one driver in the text, or raise Misconfigured."""
-    content = _load(text)
+    content = _load(text, flag)
     keys = list(content) if isinstance(content, dict) else []
     if len(keys) != 1 or keys[0] not in DRIVERS:
         given = f", not {' and '.join(map(str, keys))}" if keys else ""
         raise Misconfigured(
-            f"--spec must be a mapping with exactly one of the keys {', '.join(DRIVERS)}{given}"
+            f"{flag} must be a mapping with exactly one of the keys {', '.join(DRIVERS)}{given}"
         )
     (driver,) = keys
     try:
         return DRIVERS[driver].model_validate(content[driver], extra="forbid", by_name=False)
     except ValidationError as error:
         faults = "; ".join(_explain(driver, fault) for fault in error.errors())
-        raise Misconfigured(f"in --spec, {faults}") from None
+        raise Misconfigured(f"in {flag}, {faults}") from None

@@ -12,10 +12,10 @@ from click.testing import CliRunner
 
 from autoscaler.api.power import Report
 from autoscaler.cli.power import power as command
-from autoscaler.power import actions, retry
+from autoscaler.power import actions, looking, retry
 from tests.power.servers import PASSWORD, Server
 
-WORKED = {"SwitchedOn", "AlreadyOn", "Sent", "Off", "StillOn"}
+WORKED = {"SwitchedOn", "AlreadyOn", "Sent", "Off", "StillOn", "Unknown"}
 
 
 @dataclass
@@ -23,12 +23,15 @@ class Result:
     outcome: str
     message: str
     output: str
+    before: dict | None
+    after: dict | None
 
 
 class Pod:
     def __init__(self, directory):
         self.credentials = directory / "secret"
         self.credentials.mkdir()
+        self.also_credentials = directory / "also"
         self._reports = (directory / f"report-{number}" for number in count())
         self.secret(password=f"{PASSWORD}\n")
 
@@ -38,10 +41,12 @@ class Pod:
         for key, value in keys.items():
             (self.credentials / key.replace("_", "-")).write_text(value)
 
-    def _arguments(self, action, spec, report):
+    def _arguments(self, action, spec, report, also=()):
         text = spec if isinstance(spec, str) else json.dumps(spec)
         files = ["--credentials", str(self.credentials), "--report", str(report)]
-        return [*action.split(), "--spec", text, *files]
+        files += ["--also-credentials", str(self.also_credentials)]
+        readers = [f"--also-read={json.dumps(reader)}" for reader in also]
+        return [*action.split(), "--spec", text, *files, *readers]
 
     def _result(self, code, output, file):
         raw = file.read_bytes()
@@ -53,12 +58,13 @@ class Pod:
         assert "Traceback" not in output
         for spelling in (PASSWORD, quote(PASSWORD, safe=""), "hunter2"):
             assert spelling not in report.message + output
-        return Result(report.outcome, report.message, output)
+        readings = (json.loads(raw).get(name) for name in ("before", "after"))
+        return Result(report.outcome, report.message, output, *readings)
 
-    def __call__(self, action, spec):
+    def __call__(self, action, spec, *also):
         """In this process, where the waits are short."""
         report = next(self._reports)
-        arguments = self._arguments(action, spec, report)
+        arguments = self._arguments(action, spec, report, also)
         run = CliRunner().invoke(command, arguments, catch_exceptions=False)
         return self._result(run.exit_code, run.output, report)
 
@@ -81,6 +87,9 @@ def power(tmp_path, monkeypatch):
     monkeypatch.setattr(actions, "POLL", 0.01)
     monkeypatch.setattr(actions, "READ_BACK", 0.3)
     monkeypatch.setattr(actions, "TRANSITION", 0.5)
+    monkeypatch.setattr(actions, "DRAIN", 0.05)
+    monkeypatch.setattr(actions, "LINK_UP", 0)
+    monkeypatch.setattr(looking, "CONFIRMATION_PAUSE", 0)
     return Pod(tmp_path)
 
 

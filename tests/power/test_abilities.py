@@ -47,7 +47,7 @@ def example(driver):
 
 
 def test_each_driver_has_a_name_a_declaration_and_a_field():
-    shared = {"allowPowerCut", "repeatAfter", "nodeSelector", "tolerations"}
+    shared = {"allowPowerCut", "cutDelay", "repeatAfter", "nodeSelector", "tolerations"}
     fields = {
         field.alias: field.annotation
         for field in Power.model_fields.values()

@@ -56,6 +56,8 @@ def test_wake_on_lan_repeats_the_magic_packet(power, card, tmp_path):
         ("on", {"wakeOnLan": WAKE | {'é"\n' * 900: 1}}, 'wakeOnLan.é"'),
         ("off --wait soon", {"ipmi": IPMI}, "--wait: 'soon' is not a duration"),
         ("on --force", {"ipmi": IPMI}, "only with off"),
+        ("off --cycle", {"ipmi": IPMI}, "only with on"),
+        ("off --if-stopped", {"ipmi": IPMI}, "only with off --force"),
         ("off", {"wakeOnLan": WAKE}, "wakeOnLan cannot shut the machine down"),
         ("status", {"wakeOnLan": WAKE}, "cannot tell whether"),
         ("off", {"http": {"cut": GET}}, "set http.shutdown"),
@@ -91,7 +93,7 @@ def test_a_missing_library_names_its_extra(power, monkeypatch):
 
 
 def test_an_unforeseen_error_is_reported_without_its_text(monkeypatch):
-    def fail(_):
+    def fail(*_):
         raise KeyError("hunter2")
 
     monkeypatch.setattr(actions, "status", fail)
@@ -106,6 +108,7 @@ def test_an_unforeseen_error_is_reported_without_its_text(monkeypatch):
         (["on"], "Missing option '--host'"),
         (["on", "--host", HOST], "Missing option '--username'"),
         (["off", "--host", HOST, "--username", "a", "--force"], "--force needs --spec"),
+        (["on", "--host", HOST, "--username", "a", "--cycle"], "--cycle needs --spec"),
         (["on", "--spec", "{}", "--port", "623"], "--port cannot go with --spec"),
     ],
 )
@@ -123,7 +126,11 @@ async def test_only_the_chosen_driver_is_imported(card):
 
 
 def test_the_manual_names_every_field_flag_and_outcome():
-    models = (*(abilities.settings for abilities in api.ABILITIES.values()), api.HttpState)
+    models = (
+        *(abilities.settings for abilities in api.ABILITIES.values()),
+        api.HttpState,
+        api.HttpMeter,
+    )
     words = [field.alias for model in models for field in model.model_fields.values()]
     words += [*api.Outcome, *(option.opts[0] for option in command.params[1:])]
     page = (ROOT / "docs" / "drivers.md").read_text()

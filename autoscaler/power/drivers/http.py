@@ -14,13 +14,18 @@ from autoscaler.power import (
     Misconfigured,
     PowerError,
     State,
+    Unreached,
     Verb,
     http_client,
     require_ability,
 )
+from autoscaler.power.readings import parse_watts
 from autoscaler.power.secret import Secret
 
 _PLACEHOLDER = re.compile(r"\$(\$?)\{([-._A-Za-z0-9]+)\}")
+_READ_ONLY = ("state", "meter")
+# What a meter gives while it has no value, as against one that is asked for the wrong thing.
+_NO_VALUE = re.compile(r"|unavailable|unknown|null|none|nan|n/?a|-.*", re.IGNORECASE)
 
 
 def _encode_for_url(value: str) -> str:
@@ -80,6 +85,34 @@ class HttpDriver:
             )
         return State.ON if value == template.on_value else State.OFF
 
+    def watts(self) -> float | None:
+        """Return the meter's value, or None if there is no meter. A bad value is an error."""
+        if (template := self._settings.meter) is None:
+            return None
+        answer = self._request("meter", template)
+        where = http_client.host_of(template.url)
+        value: object = answer.text.strip().strip('\ufeff"')
+        if template.field:
+            *parents, last = template.field.split(".")
+            parent = http_client.dig(answer.json(), *parents)
+            value = http_client.dig(parent, last)
+            if value is None and not (isinstance(parent, dict) and last in parent):
+                raise Misconfigured(
+                    f"the answer of {where} has no JSON value at {template.field}: "
+                    "check http.meter.field, its url, and that the device measures power"
+                )
+        if (watts := parse_watts(value)) is not None:
+            return watts
+        if _NO_VALUE.fullmatch(str(value)):
+            raise Unreached(
+                f"the meter at {where} gives no value, or a negative one: "
+                "check that the device behind http.meter is available"
+            )
+        raise Misconfigured(
+            f"the meter at {where} gives something other than watts: "
+            "point http.meter.url and http.meter.field at one number, such as 12.5"
+        )
+
     def send(self, verb: Verb) -> None:
         self.check(verb)
         self._request(ACTIONS[verb], getattr(self._settings, ACTIONS[verb]))
@@ -114,10 +147,10 @@ class HttpDriver:
                 )
         encode = _body_encoder(_header(headers, "content-type").lower())
         return http_client.Request(
-            method=template.method or ("GET" if name == "state" else "POST"),
+            method=template.method or ("GET" if name in _READ_ONLY else "POST"),
             url=self._fill_placeholders(template.url, _encode_for_url),
             where=http_client.host_of(template.url),
-            changes=name != "state",
+            changes=name not in _READ_ONLY,
             headers={key: value.strip().encode() for key, value in headers.items()},
             body=None
             if template.body is None

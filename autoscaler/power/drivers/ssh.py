@@ -1,4 +1,4 @@
-"""The ssh driver, which can only shut down."""
+"""The ssh driver, which shuts a machine down, and can see that one is on."""
 
 import base64
 import io
@@ -6,6 +6,7 @@ import logging
 import socket
 import time
 from contextlib import suppress
+from functools import cached_property
 
 import paramiko
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -28,6 +29,8 @@ from autoscaler.power import (
 from autoscaler.power.secret import Secret
 
 COMMAND_TIMEOUT = 60.0
+# Every wake of a sleeping machine waits this long. It allows for one lost packet.
+PROBE_TIMEOUT = 2.5
 _PRIVATE_KEY = "ssh-privatekey"
 _MOST_OUTPUT = 2**16
 # The signature algorithms for each type of host key.
@@ -110,23 +113,41 @@ class SshDriver:
         self._settings = settings
         self._secret = secret
         self._where = endpoint(settings.host, settings.port)
-        self._host_keys = _host_keys(settings.host_key)
-        self._username = secret.username(settings.username)
-        self._credential: paramiko.PKey | str
+
+    # These are read only for a command, because `answers` is given no Secret.
+    @cached_property
+    def _host_keys(self) -> list[tuple[str, bytes]]:
+        return _host_keys(self._settings.host_key)
+
+    @cached_property
+    def _login(self) -> tuple[str, paramiko.PKey | str]:
+        """The username, and the private key or the password."""
+        secret = self._secret
+        username = secret.username(self._settings.username)
         if secret.get(_PRIVATE_KEY) is None and (password := secret.get("password")) is not None:
-            self._credential = password
-        else:
-            self._credential = _private_key(
-                secret.need(_PRIVATE_KEY, "with the key password"), secret
-            )
+            return username, password
+        return username, _private_key(secret.need(_PRIVATE_KEY, "with the key password"), secret)
 
     def check(self, verb: Verb) -> None:
         require_ability(self._settings, verb)
+        _ = self._host_keys, self._login
 
     def state(self) -> State | None:
         return None
 
+    def answers(self) -> bool:
+        """Return whether the SSH port accepts a connection. Nothing is sent over it."""
+        address = (self._settings.host, self._settings.port)
+        with suppress(OSError, UnicodeError):
+            retry.within(
+                retry.CONNECT_TIMEOUT,
+                lambda: socket.create_connection(address, PROBE_TIMEOUT).close(),
+            )
+            return True
+        return False
+
     def send(self, verb: Verb) -> None:
+        self.check(verb)
         try:
             transport = retry.within(retry.EXCHANGE_TIMEOUT, self._connect)
         except IncompatiblePeer as error:
@@ -178,11 +199,12 @@ class SshDriver:
         return transport
 
     def _log_in(self, transport: paramiko.Transport) -> paramiko.Channel:
+        username, credential = self._login
         try:
-            if isinstance(self._credential, str):
-                transport.auth_password(self._username, self._credential)
+            if isinstance(credential, str):
+                transport.auth_password(username, credential)
             else:
-                transport.auth_publickey(self._username, self._credential)
+                transport.auth_publickey(username, credential)
             if transport.is_authenticated():
                 return transport.open_session(timeout=retry.EXCHANGE_TIMEOUT)
         except _BROKEN as error:
@@ -192,7 +214,7 @@ class SshDriver:
                 raise Unanswered(
                     f"{self._where} broke off the SSH login: read its SSH server's log"
                 ) from None
-        key = "password" if isinstance(self._credential, str) else _PRIVATE_KEY
+        key = "password" if isinstance(credential, str) else _PRIVATE_KEY
         raise PowerError(
             f"{self._where} refused the SSH login: "
             f"check the username, and the key {key} of the Secret {self._secret.name}",
