@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # Each test worker runs its own control plane, and spends most of its time waiting on timers.
 WORKERS ?= 3
 
-.PHONY: demo test test-fast test-real chaos bench lint generate clean
+.PHONY: demo test test-fast test-real chaos simulate bench lint generate clean
 
 demo: $(VENV)/.demo ## Watch a machine wake and sleep. ARGS=--keep leaves the lab up.
 	$(BIN)/homelab-autoscaler demo $(ARGS)
@@ -22,6 +22,9 @@ test-fast: lint ## Lint, and the tests that need no control plane.
 
 chaos: $(VENV)/.dev ## A long run of random faults. ARGS="--seed 2" picks another.
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+simulate: $(VENV)/.dev ## 10,000 faulted power cycles in virtual time. ARGS="--seed 2" replays one world.
+	$(BIN)/python -m tests.simulator $(ARGS)
 
 bench: $(VENV)/.dev ## Measure speed and memory. PEER_OPERATOR_BIN adds the Go operator's column.
 	$(BIN)/python -m benchmarks $(ARGS)

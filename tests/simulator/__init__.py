@@ -1,0 +1,1 @@
+"""The real operator against a simulated cluster and simulated machines, in virtual time."""
