@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from tests.power.servers import free_port, running
 
 SHA1, SHA256 = 1, 3  # the hashes of cipher suites 3 and 17
 RAKP1 = 0x12
+DCMI = 0x2C
 
 CHASSIS = """#!/bin/sh
 cd "$(dirname "$0")"
@@ -104,6 +106,7 @@ class Watched(bmc.Bmc):
         self.powered, self.commands, self.offers = True, [], []
         self.logins = 0
         self.quirk = None
+        self.power_reading, self.power_requests, self.logouts = None, [], []
 
     def command(self, verb):
         self.commands.append(verb)
@@ -112,6 +115,12 @@ class Watched(bmc.Bmc):
     def handle_raw_request(self, request, session):
         if self.quirk == "read-only" and (request["netfn"], request["command"]) == (0, 2):
             session.send_ipmi_response(code=0xD4)
+        elif request["netfn"] == DCMI and self.power_reading is not None:
+            self.power_requests.append((request["command"], bytes(request["data"]).hex()))
+            session.close_server_session = lambda: self.logouts.append(time.monotonic())
+            self.asked_at = time.monotonic()
+            if self.power_reading != "silence":
+                session.send_ipmi_response(data=bytes.fromhex(self.power_reading))
         else:
             super().handle_raw_request(request, session)
 
@@ -159,6 +168,38 @@ async def test_a_wrong_password_is_tried_once(power, watched):
 async def test_a_bmc_that_does_not_refuse_17_properly_gets_3(power, watched, quirk):
     watched.quirk = quirk
     assert (await power.process("status", spec(watched.port))).outcome == "AlreadyOn"
+
+
+def power_reading(watts, flags):
+    """The group, the present, least, most and mean watts, a time, a period, and the flags."""
+    return f"dc {watts} 0200 d401 b800 54843766 e8030000 {flags}"
+
+
+@pytest.mark.parametrize(
+    ("reply", "watts"),
+    [
+        (power_reading("4001", "40"), 320),
+        (power_reading("4001", "00"), None),
+        (power_reading("0000", "40"), None),
+        (power_reading("ffff", "40"), None),
+        ("dc 4001", None),
+        (None, None),
+    ],
+    ids=["measuring", "not measuring", "zero", "all ones", "short", "no DCMI"],
+)
+async def test_watts_come_from_dcmi_where_it_measures(power, watched, reply, watts):
+    watched.power_reading = reply
+    result = await power.process("status", spec(watched.port))
+    assert (result.outcome, result.after.get("watts")) == ("AlreadyOn", watts)
+
+
+async def test_watts_are_asked_for_once_and_silence_costs_little(power, watched):
+    watched.power_reading = "silence"
+    result = await power.process("off --wait 10s", spec(watched.port))
+    assert (result.outcome, result.after) == ("Off", {"isOn": False, "source": "ipmi"})
+    assert (watched.power_requests, watched.logins) == ([(2, "dc010000")], 1)
+    (logged_out_at,) = watched.logouts
+    assert logged_out_at - watched.asked_at < 8
 
 
 async def test_a_user_without_the_privilege_is_told_so(power, watched):

@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -9,10 +10,12 @@ import pytest
 import trustme
 
 from autoscaler.lab import HOST, until
+from autoscaler.power.drivers import redfish
 from tests.power.servers import BASIC, DROP, PASSWORD, free_port, listening, running
 
 SYSTEMS = "/redfish/v1/Systems"
 SESSIONS = "/redfish/v1/Sessions"
+CHASSIS = "/redfish/v1/Chassis/1"
 BUTTON = "PushPowerButton"
 
 
@@ -54,6 +57,7 @@ class Bmc:
         self.resets, self.sessions, self.failed_logins = [], set(), 0
         self.action = {"ResetType@Redfish.AllowableValues": self.allowed}
         self.obeys = True
+        self.resources = {}
         self.override = lambda request: None
 
     def __call__(self, request):
@@ -88,7 +92,10 @@ class Bmc:
             case "GET", "/1":
                 state = self.states.pop(0) if len(self.states) > 1 else self.states[0]
                 action = {"target": f"{SYSTEMS}/1/Reset"} | self.action
-                return 200, {"PowerState": state, "Actions": {"#ComputerSystem.Reset": action}}
+                system = {"PowerState": state, "Actions": {"#ComputerSystem.Reset": action}}
+                return 200, system | {"Links": {"Chassis": [{"@odata.id": CHASSIS}]}}
+            case "GET", path if path in self.resources:
+                return self.resources[path]
             case "GET", "/1/Info":
                 return 200, {"Parameters": [{"Name": "ResetType", "AllowableValues": self.allowed}]}
             case "POST", "/1/Reset":
@@ -177,6 +184,51 @@ def test_each_way_to_log_in_works_and_a_wrong_password_is_tried_once(power, serv
     result = power("off", spec(server.url))
     assert (result.outcome, bmc.failed_logins) == ("BadCredentials", 1)
     assert "Secret bmc" in result.message
+
+
+def chassis(systems=1, **resources):
+    """The replies of a chassis that links to these resources, by their paths."""
+    links = {name: {"@odata.id": f"{CHASSIS}/{name}"} for name in resources}
+    members = [{"@odata.id": f"{SYSTEMS}/{number + 1}"} for number in range(systems)]
+    replies = {f"{CHASSIS}/{name}": reply for name, reply in resources.items()}
+    return replies | {CHASSIS: (200, links | {"Links": {"ComputerSystems": members}})}
+
+
+METRICS = (200, {"PowerWatts": {"Reading": 374.5}})
+POWER = (200, {"PowerControl": [{"PowerConsumedWatts": 590, "PowerCapacityWatts": 1600}]})
+
+
+@pytest.mark.parametrize(
+    ("resources", "watts"),
+    [
+        (chassis(EnvironmentMetrics=METRICS, Power=POWER), 374.5),
+        (chassis(Power=POWER), 590),
+        (chassis(EnvironmentMetrics=(200, {"PowerWatts": {"Reading": None}}), Power=POWER), 590),
+        (chassis(EnvironmentMetrics=(404, {}), Power=POWER), 590),
+        (chassis(Power=(200, {"PowerControl": [{"PowerConsumedWatts": 0}]})), None),
+        (chassis(Power=(403, {"error": "Not licensed"})), None),
+        (chassis(Power=DROP), None),
+        (chassis(systems=4, Power=POWER), None),
+        (chassis(), None),
+        ({}, None),
+    ],
+)
+def test_watts_are_read_once_from_the_chassis_and_fail_nothing(power, serve, resources, watts):
+    server = serve(bmc := Bmc("PoweringOff", "PoweringOff", "Off", login="session"))
+    bmc.resources = resources
+    result = power("on", spec(server.url))
+    assert (result.outcome, result.after.get("watts"), bmc.sessions) == ("SwitchedOn", watts, set())
+    assert [seen.path for seen in server.seen].count(CHASSIS) == 1
+
+
+def test_watts_that_are_slow_to_come_are_left_out(power, serve, monkeypatch):
+    monkeypatch.setattr(redfish, "WATTS_TIMEOUT", 0.1)
+    bmc, reported = Bmc("On"), threading.Event()
+    bmc.resources = chassis(Power=POWER)
+    bmc.override = lambda request: request.path == CHASSIS and reported.wait(10) and DROP
+    result = power("status", spec(serve(bmc).url))
+    reported.set()
+    assert result.after == {"isOn": True, "source": "redfish"}
 
 
 def test_a_full_session_table_is_not_blamed_on_the_password(power, serve):

@@ -1,5 +1,6 @@
 """The ipmi driver, for a BMC that speaks IPMI 2.0 over LAN."""
 
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -29,6 +30,12 @@ _GET_STATUS, _CONTROL = 1, 2
 _POWER_DOWN, _POWER_UP, _SOFT_SHUTDOWN = 0, 1, 5
 _CONTROLS = {Verb.START: _POWER_UP, Verb.SHUT_DOWN: _SOFT_SHUTDOWN, Verb.CUT: _POWER_DOWN}
 _INSUFFICIENT_PRIVILEGE, _TIMED_OUT = 0xD4, 0xFFFF
+# DCMI's Get Power Reading, asking for the system's power statistics.
+_GET_POWER_READING = {"netfn": 0x2C, "command": 2, "data": (0xDC, 1, 0, 0)}
+# Of its reply we need the present watts, and the flags that follow the statistics.
+_POWER_READING = struct.Struct("<xH14xB")
+_IS_MEASURING = 0x40
+WATTS_TIMEOUT = 2.0
 _LONGEST = {"username": 16, "password": 20}
 
 # How pyghmi names the hashes of cipher suites 17 and 3, and how IPMI does.
@@ -142,6 +149,22 @@ class IpmiDriver:
         if not data:
             raise PowerError(f"{self._where} sent an empty chassis status: restart the BMC")
         return State.ON if data[0] & 1 else State.OFF
+
+    def watts(self) -> float | None:
+        """Return the watts that DCMI reports, or None. Ask this last, as silence ends the session.
+
+        A BMC that has no sensor may well answer, with 0 W or with its measuring switched off.
+        """
+        if (session := self._session) is None:
+            return None
+        # Otherwise pyghmi repeats an unanswered request, and logs in again to repeat it some more.
+        session.logontries, session.maxtimeout = 0, 1
+        try:
+            reply = session.raw_command(**_GET_POWER_READING, timeout=WATTS_TIMEOUT)
+            watts, flags = _POWER_READING.unpack_from(bytes(reply.get("data", ())))
+        except (PyghmiException, OSError, struct.error):
+            return None
+        return watts if watts and flags & _IS_MEASURING and not reply.get("code") else None
 
     def send(self, verb: Verb) -> None:
         self._raw_command(verb.value, _CONTROL, _CONTROLS[verb])

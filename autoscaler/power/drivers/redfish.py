@@ -1,11 +1,21 @@
 """The redfish driver, for a BMC that speaks Redfish."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 from autoscaler.api.power import Redfish
-from autoscaler.power import Misconfigured, PowerError, State, Verb, http_client, require_ability
+from autoscaler.power import (
+    Misconfigured,
+    PowerError,
+    State,
+    Verb,
+    http_client,
+    require_ability,
+    retry,
+)
 from autoscaler.power.drivers.redfish_login import SYSTEMS, Service, link
+from autoscaler.power.readings import parse_watts
 from autoscaler.power.secret import Secret
 
 _STATES = {
@@ -24,6 +34,12 @@ _RESET_TYPES = {
 }
 # The button toggles, so it does what is asked only from this state.
 _BUTTON_FROM = {Verb.START: State.OFF, Verb.SHUT_DOWN: State.ON}
+# The resources of a chassis that have its watts, the newer one first, and the path in each.
+_WATTS = {
+    "EnvironmentMetrics": ("PowerWatts", "Reading"),
+    "Power": ("PowerControl", "0", "PowerConsumedWatts"),
+}
+WATTS_TIMEOUT = 3.0
 _URL = re.compile(r"https?://[^/?#@]+(/redfish(/v1)?)?/?")
 
 
@@ -49,12 +65,22 @@ class RedfishDriver:
         self._secret = secret
         self._service = Service(settings, secret)
         self._path: str | None = None
+        self._chassis_path: str | None = None
 
     def check(self, verb: Verb) -> None:
         require_ability(self._settings, verb)
 
     def state(self) -> State | None:
-        return _state_of(self._system())
+        system = self._system()
+        self._chassis_path = link(http_client.dig(system, "Links", "Chassis", "0"))
+        return _state_of(system)
+
+    def watts(self) -> float | None:
+        """Return the watts of the chassis that `state` found, or None if it does not say soon."""
+        if path := self._chassis_path:
+            with suppress(PowerError, TimeoutError):
+                return retry.within(WATTS_TIMEOUT, lambda: self._watts_of(self._service.get(path)))
+        return None
 
     def send(self, verb: Verb) -> None:
         where = self._service.where
@@ -77,6 +103,17 @@ class RedfishDriver:
 
     def close(self) -> None:
         self._service.close()
+
+    def _watts_of(self, chassis: dict[str, Any]) -> float | None:
+        if len(_items(http_client.dig(chassis, "Links", "ComputerSystems"))) > 1:
+            return None  # the draw of an enclosure is not that of one machine
+        for name, field in _WATTS.items():
+            # Firmware may link to a resource that it does not serve, and gives 0 for no sensor.
+            with suppress(Misconfigured):
+                resource = self._service.get(path) if (path := link(chassis.get(name))) else None
+                if watts := parse_watts(http_client.dig(resource, *field)):
+                    return watts
+        return None
 
     def _system(self) -> dict[str, Any]:
         return self._service.get(self._system_path())
