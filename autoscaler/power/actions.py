@@ -223,11 +223,13 @@ def _cycle_relay(plug: Reader) -> None:
     try:
         _send_unchecked(plug.driver, Verb.CUT)
     except PowerError as error:
-        if error.outcome in _NEVER_RETRIED or relay_is_on(
-            _read_back(plug.read_state, _is_off, POLL)
-        ):
+        if not (isinstance(error, Unanswered) or error.outcome is Outcome.REFUSED):
             raise
-    time.sleep(DRAIN)
+        time.sleep(DRAIN)
+        if relay_is_on(_read_back(plug.read_state, _is_off, 0)):
+            raise
+    else:
+        time.sleep(DRAIN)
     try:
         _send_and_read_back(plug.driver, Verb.START, plug.read_state, relay_is_on, POLL)
     except PowerError as error:

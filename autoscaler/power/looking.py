@@ -48,7 +48,7 @@ class Reader:
         observation = self.read_state()
         if self.has_meter and not (self.is_plug and observation.is_off):
             return readings.observe(self.settings, observation.reported, self._watts())
-        if observation.state is None and getattr(self.driver, "answers", bool)():
+        if observation.state is None and getattr(self.driver, "answers", lambda: False)():
             return Observation(state=State.ON, source=Source.SSH)
         return observation
 

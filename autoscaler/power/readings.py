@@ -15,6 +15,7 @@ from autoscaler.power import State
 # A comma before three digits may separate thousands, so it is not taken for a decimal comma.
 _POWER = re.compile(r"([-+]?(?:\d+,\d\d?|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?))\s*(\w*)")
 _UNITS = {"kW": 1000, "mW": 0.001} | dict.fromkeys(("", "W", "w", "watts", "Watts", "Watt"), 1)
+_LONGEST_VALUE = 40
 # Firmware sends 0xFFFF, or more, for "no reading".
 _MOST_WATTS = 0xFFFF - 1
 
@@ -54,7 +55,8 @@ def parse_watts(value: object) -> float | None:
 
     A negative value is no reading either: a clamp that is fitted backwards gives one at full load.
     """
-    match = _POWER.fullmatch(str(value).strip())
+    text = str(value).strip()
+    match = _POWER.fullmatch(text) if len(text) <= _LONGEST_VALUE else None
     if match is None or (factor := _UNITS.get(match[2])) is None:
         return None
     watts = float(match[1].replace(",", ".")) * factor
@@ -75,7 +77,7 @@ def observe(settings: Model | None, reported: State | None, watts: float | None)
         return Observation(reported, state, Source.METER, watts)
     if reported is None or (is_plug(settings) and not no_supply):
         return Observation(reported)
-    name = settings and driver_of(settings)
+    name = str(driver_of(settings)) if settings else None
     return Observation(reported, reported, next((s for s in Source if s == name), None))
 
 

@@ -129,6 +129,12 @@ def test_a_meter_may_stand_alone(power, serve, answer, field, outcome):
     assert ("http.meter" in result.message) == (result.after is None)
 
 
+def test_a_threshold_of_zero_is_a_mistake(power, serve):
+    plug = Plug(serve, 0)
+    result = power("status", plug.spec(meter={"url": f"{plug.url}/meter", "offBelowWatts": 0}))
+    assert (result.outcome, "offBelowWatts" in result.message) == ("Misconfigured", True)
+
+
 def test_a_relay_that_is_on_gives_no_reading(power, serve, silent_ssh):
     plug = Plug(serve, STOPPED)
     for action in ("status", "on", "on --cycle"):

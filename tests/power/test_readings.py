@@ -45,7 +45,7 @@ def test_watts_are_read_as_meters_write_them(value, watts):
     [
         *(None, "", "unavailable", "unknown", False, True, [0], {"power": 0}),
         *(-0.1, "-320", float("nan"), "NaN", float("inf"), "1e999", 65535, 10**400),
-        *("0.3 kWh", "0.4 A", "3 MW", "1,234", "0 0", "<p>0</p>"),
+        *("0.3 kWh", "0.4 A", "3 MW", "1,234", "0 0", "<p>0</p>", "0" * 2**20 + "!"),
     ],
     ids=lambda value: repr(value)[:20],
 )

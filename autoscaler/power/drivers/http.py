@@ -89,6 +89,8 @@ class HttpDriver:
         """Return the meter's value, or None if there is no meter. A bad value is an error."""
         if (template := self._settings.meter) is None:
             return None
+        if not template.off_below_watts:
+            raise Misconfigured("no machine draws less than 0 W: raise http.meter.offBelowWatts")
         answer = self._request("meter", template)
         where = http_client.host_of(template.url)
         value: object = answer.text.strip().strip('\ufeff"')
