@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from autoscaler.api.claim import Direction
 from autoscaler.api.meta import Json
-from autoscaler.api.power import Driver, Http, Power, choices_for
+from autoscaler.api.power import ABILITIES, Driver, Http, HttpRequest, Power, choices_for
 from autoscaler.api.slot import UNCOVERED
 from autoscaler.policy import power_drivers
 from webhooks.findings import Finding, Path, at
@@ -20,10 +20,9 @@ _CREDENTIAL_HEADER = re.compile(r"authorization|passw|token|api-?key", re.IGNORE
 
 def _check_http(http: Http) -> Iterator[Finding]:
     """Yield a finding for each ${KEY} that has no Secret, and each password in plain text."""
-    requests = {name: getattr(http, name) for name in ("startup", "shutdown", "cut", "state")}
     texts: dict[Path, str] = {("headers", key): value for key, value in http.headers.items()}
-    for name, request in requests.items():
-        if request:
+    for name, request in http:
+        if isinstance(request, HttpRequest):
             texts |= {(name, "url"): request.url, (name, "body"): request.body or ""}
             texts |= {(name, "headers", key): value for key, value in request.headers.items()}
     for where, text in texts.items():
@@ -36,13 +35,43 @@ def _check_http(http: Http) -> Iterator[Finding]:
             yield Finding(path, problem, "keep it in the Secret, and write ${KEY}", warning=True)
 
 
+def _is_read(power: Power, driver: Driver) -> bool:
+    """Return whether this driver is asked for the power state, whichever driver switches."""
+    abilities, settings = ABILITIES[driver], power.settings_of(driver)
+    return any(abilities.has(ability, settings) for ability in ("state", "meter", "probe"))
+
+
+def _check_cut(power: Power) -> Iterator[Finding]:
+    """Yield a finding if the slot asks for a cut in one place, and it can never happen."""
+    http, path = power.http, (*_POWER, "http", "cut")
+    if not power.allow_power_cut:
+        if http and http.cut:
+            yield Finding(path, "it is never used", "set allowPowerCut, or remove it", warning=True)
+    elif power_drivers.cutter(power):
+        return
+    elif http and http.cut:
+        missing = [f"http.{name}" for name in ("startup", "state") if not getattr(http, name)]
+        problem = (
+            "the plug is never cut, as nothing would switch it on again, "
+            "and Wake-on-LAN cannot wake a machine that has no power"
+        )
+        remedy = f"add {' and '.join(missing)}, or remove http.cut and allowPowerCut"
+        yield Finding(path, problem, remedy, warning=True)
+    else:
+        remedy = f"add {choices_for('cut')}, or remove allowPowerCut"
+        problem = "none of the slot's drivers can cut the power"
+        yield Finding((*_POWER, "allowPowerCut"), problem, remedy, warning=True)
+
+
 def check(slot: Json) -> Iterator[Finding]:
     """Yield a finding for each direction that nothing covers, and each setting with no effect."""
     try:
         power = Power.model_validate(at(slot, *_POWER) or {})
     except ValidationError:
         return  # the schema check reports what is wrong
-    used = {power_drivers.cutter(power)}
+    used = {power_drivers.cutter(power), *(driver for driver in Driver if _is_read(power, driver))}
+    if power.allow_power_cut and power.http and power.http.cut and not power_drivers.cutter(power):
+        used.add(Driver.HTTP)  # `_check_cut` says why it is not
     for direction in Direction:
         if at(slot, "spec", field := f"{direction}PodSpec") is not None:
             continue
@@ -58,12 +87,12 @@ def check(slot: Json) -> Iterator[Finding]:
             yield Finding(
                 (*_POWER, driver), problem, "remove it, or whatever replaces it", warning=True
             )
-    if power.allow_power_cut and not power_drivers.cutter(power):
-        remedy = f"add {choices_for('cut')}, or remove allowPowerCut"
-        problem = "none of the slot's drivers can cut the power"
-        yield Finding((*_POWER, "allowPowerCut"), problem, remedy, warning=True)
+    yield from _check_cut(power)
     if power.http:
-        if power.http.cut and not power.allow_power_cut:
-            path = (*_POWER, "http", "cut")
-            yield Finding(path, "it is never used", "set allowPowerCut, or remove it", warning=True)
         yield from _check_http(power.http)
+        if power.http.meter and not power.http.meter.off_below_watts:
+            yield Finding(
+                (*_POWER, "http", "meter", "offBelowWatts"),
+                "no machine draws less than 0 W, so this one would never count as off",
+                "write a little more than it draws when it is shut down, such as 4",
+            )
