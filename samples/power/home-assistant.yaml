@@ -1,7 +1,8 @@
 # A machine on any plug that Home Assistant has as a switch, with a long-lived access token. The
-# machine is shut down over SSH, and then the plug is switched off. Set the machine's firmware to
-# boot when the power returns, since switching the plug on is what starts it. The SSH user needs the
-# sudoers line in wake-on-lan-ssh.yaml. Create the two Secrets first:
+# machine is shut down over SSH, and the plug is switched off once its meter shows that the machine
+# has stopped. Set the machine's firmware to boot when the power returns, since switching the plug
+# on is what starts it. The SSH user needs the sudoers line in wake-on-lan-ssh.yaml. Create the two
+# Secrets first:
 #   kubectl -n homelab-autoscaler-system create secret generic home-assistant \
 #     --from-literal=token=...
 #   kubectl -n homelab-autoscaler-system create secret generic power-ssh \
@@ -36,6 +37,13 @@ spec:
         field: state
         onValue: "on"
         offValue: "off"
+      # The plug's power sensor, whose unit must be W and not kW. Remove this if it has none, or if
+      # the sensor takes more than 15 seconds to follow a change.
+      meter:
+        url: http://home-assistant.homelab.local:8123/api/states/sensor.mini_03_power
+        field: state
+        # Above what the machine draws when it is shut down, and well below what it draws when idle.
+        offBelowWatts: 4
     ssh:
       host: mini-03.homelab.local
       username: power

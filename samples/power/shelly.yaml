@@ -1,7 +1,8 @@
 # A machine on a Shelly plug of the second generation or later, whose user is always admin. The
-# machine is shut down over SSH, and then the plug is switched off. Set the machine's firmware to
-# boot when the power returns, since switching the plug on is what starts it. The SSH user needs the
-# sudoers line in wake-on-lan-ssh.yaml. Create the two Secrets first:
+# machine is shut down over SSH, and the plug is switched off once its meter shows that the machine
+# has stopped. Set the machine's firmware to boot when the power returns, since switching the plug
+# on is what starts it. The SSH user needs the sudoers line in wake-on-lan-ssh.yaml. Create the two
+# Secrets first:
 #   kubectl -n homelab-autoscaler-system create secret generic mini-01-plug \
 #     --from-literal=password=...
 #   kubectl -n homelab-autoscaler-system create secret generic power-ssh \
@@ -34,6 +35,12 @@ spec:
         field: output
         onValue: "true"
         offValue: "false"
+      # Remove this if your Shelly does not measure power.
+      meter:
+        url: http://mini-01-plug.homelab.local/rpc/Switch.GetStatus?id=0
+        field: apower
+        # Above what the machine draws when it is shut down, and well below what it draws when idle.
+        offBelowWatts: 4
     ssh:
       host: mini-01.homelab.local
       username: power

@@ -1,7 +1,7 @@
 # A machine on a Tasmota plug with one relay and a web password. The machine is shut down over SSH,
-# and then the plug is switched off. Set the machine's firmware to boot when the power returns,
-# since switching the plug on is what starts it. The SSH user needs the sudoers line in
-# wake-on-lan-ssh.yaml. Create the two Secrets first:
+# and the plug is switched off once its meter shows that the machine has stopped. Set the machine's
+# firmware to boot when the power returns, since switching the plug on is what starts it. The SSH
+# user needs the sudoers line in wake-on-lan-ssh.yaml. Create the two Secrets first:
 #   kubectl -n homelab-autoscaler-system create secret generic mini-02-plug \
 #     --from-literal=password=...
 #   kubectl -n homelab-autoscaler-system create secret generic power-ssh \
@@ -34,6 +34,12 @@ spec:
         field: POWER
         onValue: "ON"
         offValue: "OFF"
+      # Remove this if your plug does not measure power. Calibrate one that does.
+      meter:
+        url: http://mini-02-plug.homelab.local/cm?user=admin&password=${password}&cmnd=Status%2010
+        field: StatusSNS.ENERGY.Power
+        # Above what the machine draws when it is shut down, and well below what it draws when idle.
+        offBelowWatts: 4
     ssh:
       host: mini-02.homelab.local
       username: power

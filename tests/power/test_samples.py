@@ -35,10 +35,12 @@ class Device:
 
     def __init__(self):
         self.on, self.commands, self.logins = False, [], 0
+        self.watts = 0.0
 
     def obey(self, command):
         self.commands.append(command)
         self.on = command == "startup"
+        self.watts = 45.0 if self.on else 0.0
 
 
 class Shelly(Device):
@@ -60,7 +62,7 @@ class Shelly(Device):
             return 401, "", {"WWW-Authenticate": challenge}
         match request.method, request.path, request.query:
             case "GET", "/rpc/Switch.GetStatus", {"id": "0"}:
-                return 200, {"id": 0, "output": self.on}
+                return 200, {"id": 0, "output": self.on, "apower": self.watts, "voltage": 230.1}
             case "GET", "/rpc/Switch.Set", {"id": "0", "on": "true" | "false" as on}:
                 was_on = self.on
                 self.obey("startup" if on == "true" else "cut")
@@ -73,6 +75,9 @@ class Tasmota(Device):
         self.logins += 1
         if (request.query["user"], request.query["password"]) != ("admin", PASSWORD):
             return 401, {"WARNING": "Need user=<username>&password=<password>"}
+        if (request.path, request.query["cmnd"]) == ("/cm", "Status 10"):
+            energy = {"Total": 6.404, "Power": round(self.watts), "ApparentPower": 61}
+            return 200, {"StatusSNS": {"Time": "2026-01-15T08:54:18", "ENERGY": energy}}
         command = {"Power": None, "Power On": "startup", "Power Off": "cut"}[request.query["cmnd"]]
         if command:
             self.obey(command)
@@ -87,6 +92,9 @@ class HomeAssistant(Device):
         match request.method, request.path.split("/")[1:]:
             case "GET", ["api", "states", "switch.mini_03"]:
                 return 200, {"entity_id": "switch.mini_03", "state": "on" if self.on else "off"}
+            case "GET", ["api", "states", "sensor.mini_03_power" as entity]:
+                unit = {"unit_of_measurement": "W"}
+                return 200, {"entity_id": entity, "state": str(self.watts), "attributes": unit}
             case "POST", ["api", "services", "switch", service]:
                 if request.json() == {"entity_id": "switch.mini_03"}:
                     self.obey({"turn_on": "startup", "turn_off": "cut"}[service])
@@ -150,6 +158,17 @@ def test_a_sample_switches_its_device(power, serve, name, tmp_path, monkeypatch)
     device.on, device.commands = True, []
     graceful = ("Off", ["shutdown"]) if "shutdown" in http else ("Misconfigured", [])
     assert (power("off", spec).outcome, device.commands) == graceful
+
+    if "shutdown" not in http:
+        device.obey("startup")
+        device.commands = []
+        result = power("off --force --if-stopped", spec)
+        assert (result.outcome, result.after["watts"], device.commands) == ("StillOn", 45, [])
+        device.watts = 0.6
+        assert power("on --cycle", spec).outcome == "SwitchedOn"
+        device.watts = 0.6
+        assert power("off --force --if-stopped", spec).outcome == "Off"
+        assert device.commands == ["cut", "startup", "cut"]
 
     power.secret(**{key: "hunter2"})
     device.logins = 0

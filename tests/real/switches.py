@@ -9,6 +9,7 @@ from aiohttp import web
 from tests.real import network, scratch, start, write
 
 PASSWORD = "correct-horse"
+RUNNING_WATTS, STANDBY_WATTS = 45.0, 0.6
 
 _BMC = """\
 name "bmc"
@@ -72,7 +73,7 @@ def add_network_card(machine):
 
 
 async def add_plug(machine):
-    """Put the machine behind an imitation of a Shelly plug, and return the plug's address."""
+    """Put the machine behind an imitation of a Shelly plug with a meter. Return its address."""
     relay = {"output": True}
 
     async def set_relay(request):
@@ -86,7 +87,9 @@ async def add_plug(machine):
         return web.json_response({})
 
     async def get_status(_):
-        return web.json_response(relay)
+        # QEMU exits when its guest has powered off, so this stays high for the whole shutdown.
+        watts = RUNNING_WATTS if machine.powered else STANDBY_WATTS
+        return web.json_response(relay | {"id": 0, "apower": watts if relay["output"] else 0.0})
 
     plug = web.Application()
     plug.router.add_get("/rpc/Switch.Set", set_relay)

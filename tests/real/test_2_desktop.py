@@ -42,7 +42,7 @@ async def test_it_suspends_and_after_wake_on_lan_a_pod_gets_its_device(
     home, desktop, device_plugin, sample, host_network_allowed
 ):
     power = sample("wake-on-lan-ssh.yaml")
-    power["ssh"]["command"] = "sudo -n systemctl suspend"
+    power["ssh"]["command"] = sample("suspend.yaml")["ssh"]["command"]
     await home.configure(desktop, power)
     await home.remembers(desktop, GPU)
     boot = await home.boot_id(desktop)
