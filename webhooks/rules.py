@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Protocol
 
 from autoscaler.api import keys
-from autoscaler.api.claim import Claim
+from autoscaler.api.claim import Claim, recorded_end
 from autoscaler.api.config import ALL_GUARDS, Guard
 from autoscaler.api.group import Group, Schedule
 from autoscaler.api.meta import Json
@@ -126,7 +126,9 @@ def _claim_among(claim: Json, others: Neighbours, new: bool) -> Iterator[Finding
     path = ("spec", "slotRef", "name")
     slot_name = text_at(claim, *path)
     duplicates = set(others.live_claims_on(slot_name)) - {text_at(claim, "metadata", "name")}
-    if new and duplicates:
+    # A claim that had ended in a backup is restored without its status, and is not live.
+    ended = recorded_end(text_at(claim, "metadata", "annotations", keys.PROGRESS))
+    if new and duplicates and not ended:
         yield Finding(
             path,
             f"the slot {quoted(slot_name)} {claims.TAKEN} {quoted(min(duplicates))}",

@@ -7,8 +7,8 @@ from pydantic import ConfigDict, Field
 
 from autoscaler.api import keys
 from autoscaler.api.meta import Model, Object, Resource, Status, rules
-from autoscaler.api.power import Driver, Outcome, Report
-from autoscaler.api.reasons import ConditionType, Reason
+from autoscaler.api.power import Driver, Outcome, Reading, Report
+from autoscaler.api.reasons import COMPLETIONS, FAILURES, ConditionType, Reason
 from autoscaler.api.scalars import Count, Duration, ObjectName, Time
 
 
@@ -168,8 +168,14 @@ class PowerRun(Model):
     """When the operator saw the run end."""
     withdrawn: bool | None = None
     """Whether the operator deleted the Job while its pod was still waiting."""
+    outdated: bool | None = None
+    """Whether the run lost its reason, as the kubelet has come or gone since it was requested."""
+    cluster_fault: bool | None = None
+    """Whether the cluster refused the Job or its pod, as a quota does. That is no fault of the
+    machine."""
     boot_id: str | None = None
-    """For a shutdown, the bootID of the boot that it was meant to end."""
+    """For a shutdown, the bootID of the drained boot that it was meant to end. For a look, the
+    bootID that the Node had."""
     silent_before: bool | None = None
     """Whether the kubelet was silent before this run. If so, its silence does not prove that the
     machine is off."""
@@ -180,14 +186,25 @@ class PowerRun(Model):
     report: Report | None = None
     cut: bool | None = None
     """Whether this run cuts the power."""
+    if_stopped: bool | None = None
+    """Whether this cut first checks, with a meter or over SSH, that the machine has stopped."""
     repeats: bool | None = None
     """Whether this run only repeats a command that an earlier run delivered."""
+    unconfirmed: bool | None = None
+    """Whether all the earlier runs failed, so that their command may never have arrived."""
     found_on: bool | None = None
     """Whether the machine was already on before this claim's first run."""
+    found_off: bool | None = None
+    """Whether a driver or a meter read the machine as off before this claim switched it on."""
 
     @property
     def outcome(self) -> Outcome | None:
         return self.report.outcome if self.report else None
+
+    @property
+    def reading(self) -> Reading | None:
+        """The power state that the run's driver read last, or None if it read none."""
+        return self.report.after if self.report else None
 
 
 class ClaimStatus(Status):
@@ -201,8 +218,12 @@ class ClaimStatus(Status):
     reason: str | None = None
     """What the claim waits for, or how it ended, in one word. The Ready condition has the full
     message."""
+    ending: str | None = None
+    """How the claim ended, in a sentence. The Ready condition may meanwhile name a later wait."""
     started_at: Time | None = None
     """When the boot began."""
+    was_off: bool | None = None
+    """Whether the slot's status.power said off when the boot began."""
     returned_at: Time | None = None
     """When the kubelet first reported after the wake."""
     plugins_ready_at: Time | None = None
@@ -221,9 +242,24 @@ class ClaimStatus(Status):
     """The latest run of the startup pod."""
     shutdown: PowerRun | None = None
     """The latest run of the shutdown pod."""
+    look: PowerRun | None = None
+    """The latest run of a pod that only reads the power state."""
 
 
 _NO_STATUS = ClaimStatus()
+_RESTORED: dict[str | None, ClaimStatus] = {
+    reason: ClaimStatus(phase=phase, reason=reason)
+    for phase, reasons in ((ClaimPhase.FAILED, FAILURES), (ClaimPhase.COMPLETED, COMPLETIONS))
+    for reason in reasons
+}
+
+
+def recorded_end(progress: str | None) -> ClaimStatus | None:
+    """Return the end that this value of the progress annotation records, or None.
+
+    A backup keeps a claim's metadata and drops its status, so the annotation repeats the end.
+    """
+    return _RESTORED.get(progress)
 
 
 class Claim(Object):
@@ -238,8 +274,8 @@ class Claim(Object):
 
     @property
     def state(self) -> ClaimStatus:
-        """The claim's status, or an empty one if the controller has not written any yet."""
-        return self.status or _NO_STATUS
+        """The claim's status. Without one it is empty, or has the end that a backup recorded."""
+        return self.status or recorded_end(self.annotations.get(keys.PROGRESS)) or _NO_STATUS
 
     @property
     def phase(self) -> ClaimPhase:
@@ -259,6 +295,17 @@ class Claim(Object):
         """The message of the claim's Ready condition, or an empty string."""
         ready = self.state.condition(ConditionType.READY)
         return ready.message if ready else ""
+
+    @property
+    def ending(self) -> str:
+        """How the claim ended or, until it has, what it waits for."""
+        return self.state.ending or self.message
+
+    @property
+    def present_look(self) -> PowerRun | None:
+        """The latest look at the power state, or None if the kubelet has reported since."""
+        look = self.state.look
+        return look if look and not look.outdated else None
 
     @property
     def final(self) -> bool:

@@ -68,13 +68,21 @@ class NodeInfo(Model):
     boot_id: str = Field(default="", alias="bootID")
 
 
+class AttachedVolume(Model):
+    """A volume that Kubernetes has attached to a Node."""
+
+    name: str
+
+
 class NodeStatus(Model):
-    """A Node's resources, conditions and bootID."""
+    """A Node's resources, conditions, bootID and volumes."""
 
     allocatable: dict[str, str] = {}
     capacity: dict[str, str] = {}
     conditions: tuple[CoreCondition, ...] = ()
     node_info: NodeInfo = NodeInfo()
+    volumes_in_use: tuple[str, ...] = ()
+    volumes_attached: tuple[AttachedVolume, ...] = ()
 
 
 class Node(Object):
@@ -100,11 +108,23 @@ class Node(Object):
 
     @property
     def silent_since(self) -> datetime | None:
-        """When Kubernetes noticed that the kubelet is silent, or None while it reports."""
+        """When Kubernetes noticed the kubelet's silence, by its own clock. None if it reports."""
         if self.reporting:
             return None
         ready = self.ready_condition
         return ready.last_transition_time if ready else self.metadata.creation_timestamp
+
+    @property
+    def shutting_down(self) -> bool:
+        """Whether the kubelet says that its machine is shutting down. Only its text tells."""
+        ready = self.ready_condition
+        return bool(ready and ready.status == "False" and "node is shutting down" in ready.message)
+
+    @property
+    def volumes(self) -> list[str]:
+        """The names of the volumes that are still mounted on the Node, or attached to it."""
+        attached = (volume.name for volume in self.status.volumes_attached)
+        return sorted({*self.status.volumes_in_use, *attached})
 
     def taint(self, key: str) -> Taint | None:
         """Return the Node's first taint with this key, or None."""
@@ -254,9 +274,10 @@ class Pod(Trimmed):
 
 
 class JobSpec(Model):
-    """The one field of a Job's spec that the operator reads."""
+    """The fields of a Job's spec that the operator sets once the Job has finished."""
 
     ttl_seconds_after_finished: int | None = None
+    suspend: bool | None = None
 
 
 class JobStatus(Model):

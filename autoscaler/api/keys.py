@@ -14,6 +14,8 @@ CAUSE = f"{DOMAIN}/cause"
 REBOOT_OF = f"{DOMAIN}/reboot-of"
 FOR_POD = f"{DOMAIN}/for-pod"
 POD_WAKES = f"{DOMAIN}/pod-wakes"
+PROGRESS = f"{DOMAIN}/progress"
+UNASKED_BOOTS = f"{DOMAIN}/unasked-boots"
 OVERRIDE_GUARDS = f"{DOMAIN}/override-guards"
 JOB_APP = "app"
 JOB_SLOT = "node"
@@ -32,6 +34,7 @@ ASLEEP = f"{DOMAIN}/asleep"
 MARKS = f"{DOMAIN}/marks"
 STOPPING_BOOT_ID = f"{DOMAIN}/stopping-boot-id"
 STOPPING_SINCE = f"{DOMAIN}/stopping-since"
+ANNOUNCED_BOOT_ID = f"{DOMAIN}/announced-boot-id"
 
 # On a slot's Kubernetes Node: which of the slot's declared keys were applied, and which skipped.
 APPLIED_LABELS = f"{DOMAIN}/applied-node-labels"
@@ -66,6 +69,7 @@ EXCLUDE_DISRUPTION = "node.kubernetes.io/exclude-disruption"
 NOT_READY = "node.kubernetes.io/not-ready"
 UNREACHABLE = "node.kubernetes.io/unreachable"
 UNSCHEDULABLE = "node.kubernetes.io/unschedulable"
+OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
 CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
 LEGACY_CONTROL_PLANE = "node-role.kubernetes.io/master"
 HOSTNAME = "kubernetes.io/hostname"
@@ -77,6 +81,9 @@ MIRROR_POD = "kubernetes.io/config.mirror"
 
 # The annotation on kured's DaemonSet that names the node which it is rebooting.
 KURED_LOCK = "weave.works/kured-node-lock"
+
+# The annotation that Talos puts on a Node which it has cordoned itself, to shut down or reboot.
+TALOS_CORDONED = "talos.dev/cordoned"
 
 # Labels that NVIDIA's GPU Feature Discovery writes.
 GPU_PRODUCT = "nvidia.com/gpu.product"

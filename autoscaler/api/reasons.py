@@ -30,6 +30,7 @@ class Reason(StrEnum):
     ASLEEP = "Asleep"
     IN_SERVICE = "InService"
     AVAILABLE = "Available"
+    ON_WITHOUT_KUBELET = "OnWithoutKubelet"
 
     # Waiting to launch.
     PENDING = "Pending"
@@ -41,6 +42,7 @@ class Reason(StrEnum):
     POWER_POD_NOT_CREATED = "PowerPodNotCreated"
     POWER_POD_PENDING = "PowerPodPending"
     POWER_POD_RUNNING = "PowerPodRunning"
+    READING_POWER_STATE = "ReadingPowerState"
     WAITING_FOR_BUTTON = "WaitingForButton"
 
     # Booting, and the readiness gate.
@@ -59,11 +61,13 @@ class Reason(StrEnum):
     # How a claim ended.
     POWERED_OFF = "PoweredOff"
     BOOTED_AGAIN = "BootedAgain"
+    SHUT_DOWN_BY_HAND = "ShutDownByHand"
     CANCELLED = "Cancelled"
     SUPERSEDED = "Superseded"
     SLOT_REMOVED = "SlotRemoved"
     STARTUP_FAILED = "StartupFailed"
     BOOT_TIMEOUT = "BootTimeout"
+    CLUSTER_FAULT = "ClusterFault"
     MACHINE_GONE = "MachineGone"
     SHUTDOWN_REFUSED = "ShutdownRefused"
 
@@ -100,6 +104,22 @@ class Reason(StrEnum):
 
 
 BOOT_FAILURES = (Reason.STARTUP_FAILED, Reason.BOOT_TIMEOUT)
+FAILURES = (
+    *BOOT_FAILURES,
+    Reason.CLUSTER_FAULT,
+    Reason.MACHINE_GONE,
+    Reason.SHUTDOWN_REFUSED,
+    Reason.SUPERSEDED,
+)
+"""The reasons of a claim that ends in the phase failed."""
+COMPLETIONS = (
+    Reason.POWERED_OFF,
+    Reason.BOOTED_AGAIN,
+    Reason.SHUT_DOWN_BY_HAND,
+    Reason.CANCELLED,
+    Reason.SLOT_REMOVED,
+)
+"""The reasons of a claim that ends in the phase completed."""
 
 
 class EventReason(StrEnum):
@@ -117,6 +137,8 @@ class EventReason(StrEnum):
     POWER_POD_BLOCKED = "PowerPodBlocked"
     BUTTON_REQUESTED = "ButtonRequested"
     CUTTING_POWER = "CuttingPower"
+    MACHINE_CAME_BACK = "MachineCameBack"
+    OUT_OF_SERVICE = "OutOfService"
     WAKING_MACHINE = "WakingMachine"
     MACHINE_NOT_WOKEN = "MachineNotWoken"
     KUBELET_RETURNED = "KubeletReturned"

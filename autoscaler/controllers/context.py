@@ -5,6 +5,7 @@ the decision was made on, so a decision from a stale cache ends in a conflict.
 """
 
 import asyncio
+from collections.abc import Hashable
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -16,12 +17,19 @@ from autoscaler.api.reasons import ConditionType, Reason
 from autoscaler.api.slot import Slot
 from autoscaler.controllers import events, metrics
 from autoscaler.kube.errors import ConflictError
-from autoscaler.policy import claims
+from autoscaler.policy import claims, guards
 from autoscaler.policy.conditions import StatusReason, read_condition
 from autoscaler.policy.slot_status import slot_status
 from autoscaler.runtime.events import EventMessage
 from autoscaler.runtime.reconcile import ReconcileContext
 from autoscaler.state.cluster import Cluster
+
+
+def _grounds(node: Node | None) -> object:
+    """Return all that a decision to shut down takes from the Node."""
+    if node is None:
+        return None
+    return node.status.node_info.boot_id, node.reporting, node.shutting_down, node.volumes
 
 
 class SlotContext(ReconcileContext):
@@ -39,6 +47,7 @@ class SlotContext(ReconcileContext):
         # Both carry over until a reconcile shows otherwise, or the status would flap.
         ready = read_condition(slot.status, ConditionType.READY)
         self.fault = ready if ready and ready.reason == Reason.REQUEST_REFUSED else None
+        self._silent_since()  # This starts the wait, whichever stage asks for it later.
 
     @property
     def node_name(self) -> str:
@@ -50,6 +59,17 @@ class SlotContext(ReconcileContext):
         The slot gets every Event, since a claim is often gone by the time that someone looks.
         """
         self.cluster.events.publish(event, self.view.slot, *about)
+
+    # Waits.
+
+    def since(self, wait: str, *happening: Hashable) -> datetime:
+        """Return when this process first saw what the wait runs from. See `runtime.stopwatch`."""
+        return min(self.cluster.stopwatch.since(self.view.slot.name, wait, happening), self.now)
+
+    def wait_is_over(self, moment: datetime) -> bool:
+        """Return whether `moment` has been reached, and schedule a reconcile for it if not."""
+        self.requeue_at(moment)
+        return self.deadline_passed(moment)
 
     # The Node.
 
@@ -66,7 +86,8 @@ class SlotContext(ReconcileContext):
     async def reread_for_shutdown(self) -> list[Pod]:
         """Read all that a shutdown depends on from the API server, and return the node's pods.
 
-        This refreshes the view's guard holds, and raises ConflictError if the slot has changed.
+        This refreshes the view's guard holds. It raises ConflictError if the slot has changed, or
+        if the Node no longer shows the boot, the kubelet and the volumes that the view has.
         """
         cluster, name = self.cluster, self.node_name
         slot, node, pods = await asyncio.gather(
@@ -76,18 +97,25 @@ class SlotContext(ReconcileContext):
         )
         if slot is None or slot.spec != self.view.slot.spec:
             raise ConflictError(409, "the slot has changed")
-        holds = await cluster.guards.fresh_guard_holds(name, node, pods, self.now)
+        if _grounds(node) != _grounds(self.view.node):
+            raise ConflictError(409, "the Node has changed")
+        remembered = guards.recall(slot, node)
+        holds = await cluster.guards.fresh_guard_holds(name, node, pods, self.now, remembered)
         self.view = replace(self.view, guard_holds=holds)
         return pods
 
     def silent_since(self, claim: Claim) -> datetime | None:
         """Return since when the kubelet has been silent, or None if it reports.
 
-        If the Node was deleted, the time comes from the claim's status.
+        This is for deadlines. The claim's `silentSince` is for people, and from another clock.
         """
-        if self.view.node:
-            return self.view.node.silent_since
-        return claim.state.silent_since or self.now
+        return self._silent_since()
+
+    def _silent_since(self) -> datetime | None:
+        if (node := self.view.node) and node.reporting:
+            self.cluster.stopwatch.forget(self.view.slot.name, "silence")
+            return None
+        return self.since("silence", node.silent_since if node else None)
 
     # Claims.
 
@@ -115,15 +143,15 @@ class SlotContext(ReconcileContext):
     async def remove_finalizer(self, claim: Claim) -> None:
         """Record the claim's end in the slot's status, and only then remove our finalizer."""
         await self.write_status()
-        await self.cluster.update(claim, claims.without_finalizer(claim))
+        wanted = claims.without_finalizer(claims.with_progress(claim))
         # The reply to dropping a deleted claim's last finalizer still shows that finalizer.
-        self._remember(claims.without_finalizer(claim))
+        self._remember(claims.without_finalizer(await self.cluster.update(claim, wanted)))
 
     async def report(self, claim: Claim, status_reason: StatusReason, **changes: Any) -> Claim:
         """Write `changes` and what the claim waits for to its status, and return the result."""
-        wanted = claims.reported(
-            claim, status_reason, self.now, silent_since=self.silent_since(claim), **changes
-        )
+        node = self.view.node
+        noticed = node.silent_since if node else claim.state.silent_since or self.now
+        wanted = claims.reported(claim, status_reason, self.now, silent_since=noticed, **changes)
         written = self._remember(await self.cluster.update(claim, wanted, "status"))
         metrics.claim_written(self.view.slot.group, claim, written)
         if claim.status is None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from autoscaler.api.claim import Claim, ClaimPhase, Direction
+from autoscaler.api.claim import Claim, ClaimPhase
 from autoscaler.api.reasons import EventReason, Reason
 from autoscaler.api.scalars import format_time
 from autoscaler.api.slot import Slot
@@ -52,7 +52,7 @@ def claim_ended(claim: Claim) -> EventMessage:
     return EventMessage(special.get(claim.state.reason, usual), message, warning=failed)
 
 
-def power_job_created(direction: Direction, job: str) -> EventMessage:
+def power_job_created(direction: str, job: str) -> EventMessage:
     return EventMessage(EventReason.POWER_JOB_CREATED, f"running the {direction} pod as Job {job}")
 
 
@@ -69,6 +69,19 @@ def cutting_power(node: str, after: str) -> EventMessage:
     return EventMessage(
         EventReason.CUTTING_POWER, f"{after}; cutting the power of {node}, as its slot allows"
     )
+
+
+def machine_came_back(cause: str, until: datetime) -> EventMessage:
+    message = f"{cause}; it is kept on until {format_time(until)}"
+    return EventMessage(EventReason.MACHINE_CAME_BACK, message, warning=True)
+
+
+def out_of_service(node: str) -> EventMessage:
+    message = (
+        f"node {node} reads as off, so it is tainted out of service: "
+        "Kubernetes now frees its pods and volumes for other nodes"
+    )
+    return EventMessage(EventReason.OUT_OF_SERVICE, message, warning=True)
 
 
 def waking_machine(slot: Slot) -> EventMessage:

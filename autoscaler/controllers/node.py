@@ -1,6 +1,6 @@
 """Keeps a slot's Kubernetes Node as it should be, whatever its claims are doing."""
 
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from autoscaler.api import keys
 from autoscaler.api.core import Node
@@ -8,7 +8,7 @@ from autoscaler.api.reasons import Reason
 from autoscaler.controllers import events, metrics
 from autoscaler.controllers.context import SlotContext
 from autoscaler.kube.errors import ApiError, ConflictError, NotFoundError
-from autoscaler.policy import node_marks, node_metadata
+from autoscaler.policy import announcements, node_marks, node_metadata, power_state
 from autoscaler.policy.conditions import StatusReason
 from autoscaler.policy.node_editor import read_record
 from autoscaler.policy.slot_view import SlotView
@@ -21,7 +21,10 @@ async def sync_node(ctx: SlotContext) -> None:
     if (node := ctx.view.node) is None:
         ctx.unwritten = None
         return
-    if _arrived_unprotected(ctx.view, node, ctx.now):
+    if not _is_dead(ctx):
+        node = node_marks.set_out_of_service(node, False)
+    node = announcements.forget_if_over(node)
+    if _arrived_unprotected(ctx.view, node):
         node = node_marks.cordon_and_hide(node, ctx.view.foreign_cordon)
     node = node_marks.set_scale_down_disabled(
         node_marks.identify(node, ctx.view.slot),
@@ -32,7 +35,15 @@ async def sync_node(ctx: SlotContext) -> None:
     await _write_declaration(ctx, await ctx.edit_node(node))
 
 
-def _arrived_unprotected(view: SlotView, node: Node, now: datetime) -> bool:
+def _is_dead(ctx: SlotContext) -> bool:
+    """Return whether the hardware has read as off, and nothing is about to switch it on."""
+    view = ctx.view
+    if view.reporting or view.live_claim:
+        return False
+    return power_state.power_status(view, ctx.now).read_off
+
+
+def _arrived_unprotected(view: SlotView, node: Node) -> bool:
     """Return whether the Node has yet to pass the readiness gate, and so must be cordoned."""
     claim = view.live_claim
     if claim and claim.state.startup and not claim.state.returned_at:
@@ -40,8 +51,7 @@ def _arrived_unprotected(view: SlotView, node: Node, now: datetime) -> bool:
     created, slot_created = node.metadata.creation_timestamp, view.slot.metadata.creation_timestamp
     if keys.NODE_SLOT in node.labels or not (created and slot_created):
         return False
-    # A Node that is older than its slot, or than the gate's timeout, is in service already.
-    return created > slot_created and now < created + view.settings.readiness_gate_timeout
+    return created > slot_created  # A Node that is older than its slot is in service already.
 
 
 async def _write_declaration(ctx: SlotContext, node: Node) -> None:
@@ -78,7 +88,13 @@ async def park(ctx: SlotContext) -> None:
         return
     pods = ctx.cluster.pods_by_node[before.name]
     empty = not any(pod.is_workload for pod in pods)
-    node = await ctx.edit_node(node_marks.park(before, ctx.view.foreign_cordon, empty, ctx.now))
+    if node_marks.booted_while_parked(before):
+        await ctx.write_status()  # Parking overwrites the only sign that the machine was on.
+    wanted = node_marks.park(before, ctx.view.foreign_cordon, empty, ctx.now)
+    in_use = not empty or bool(before.volumes)
+    node = await ctx.edit_node(node_marks.set_out_of_service(wanted, in_use and _is_dead(ctx)))
+    if node.taint(keys.OUT_OF_SERVICE) and not before.taint(keys.OUT_OF_SERVICE):
+        ctx.emit_event(events.out_of_service(node.name))
     if not node_marks.is_asleep(node):
         return
     if not node_marks.is_asleep(before):

@@ -76,7 +76,9 @@ async def clean_up_after(cluster: Cluster, name: str) -> timedelta | None:
 async def _settle_orphaned_claim(cluster: Cluster, claim: Claim) -> timedelta | None:
     """Make a claim with no slot wait for one, or end it. Return how long until it expires."""
     now = cluster.clock()
-    if claim.live and not (claim.has_finalizer or claim.state.started_at):
+    if claim.live and not claim.state.started_at:
+        # A claim that is restored before its slot has our finalizer, which nothing needs yet.
+        claim = await cluster.update(claim, claims.without_finalizer(claim))
         status_reason = StatusReason(
             Reason.SLOT_NOT_FOUND,
             f"waiting for slot {claim.slot_name}, which is missing, is being deleted, "
@@ -92,7 +94,7 @@ async def _settle_orphaned_claim(cluster: Cluster, claim: Claim) -> timedelta | 
             claim, status_reason, now, phase=ClaimPhase.COMPLETED, finished_at=now
         )
         claim = await cluster.update(claim, ended, "status")
-    await cluster.update(claim, claims.without_finalizer(claim))
+    await cluster.update(claim, claims.without_finalizer(claims.with_progress(claim)))
     if claim.deleting:
         return None
     if (expiry := claims.expiry(claim, now)) > now:
@@ -115,7 +117,8 @@ async def _hand_back(cluster: Cluster, node: Node, slot_name: str) -> timedelta 
         if may_stop or not node.reporting:
             return None
         if stopping := node_marks.stopping_since(node):
-            left = stopping + GroupSpec().shutdown_timeout - cluster.clock()
+            seen = cluster.stopwatch.since(slot_name, "hand-back", (node.name, stopping))
+            left = seen + GroupSpec().shutdown_timeout - cluster.clock()
             if left > timedelta():
                 return left
     empty_declaration = node_metadata.Declaration(taken=cluster.taken)

@@ -9,7 +9,7 @@ from typing import Protocol
 from autoscaler.api.core import Event, Pod
 from autoscaler.api.gpu import WELL
 from autoscaler.api.reasons import Reason
-from autoscaler.controllers import metrics, node, removal
+from autoscaler.controllers import metrics, node, removal, restore
 from autoscaler.controllers.claim import lifecycle
 from autoscaler.controllers.context import SlotContext
 from autoscaler.kube.errors import ApiError, ConflictError, NotFoundError
@@ -83,10 +83,13 @@ class SlotController:
             return WHILE_STALE
         if cluster.slots.is_unreadable(name):
             return None
+        await restore.close_ended_claims(cluster, name)
         cleanup_delay = await removal.clean_up_after(cluster, name)
 
         slot = cluster.slots.get(name)
         if slot is None or slot.deleting:
+            if cleanup_delay is None:
+                cluster.stopwatch.forget(name)
             return cleanup_delay
         if (first := cluster.slot_for(slot.node_name)) and first.name != name:
             status = duplicate_status(slot, first, cluster.clock())
@@ -108,4 +111,6 @@ class SlotController:
             raise
         ctx.fault = None
         await ctx.write_status()
-        return min(ctx.next_reconcile - cluster.clock(), cleanup_delay or timedelta.max)
+        # If the clock has stepped back meanwhile, the reconcile's own start is the later time.
+        delay = ctx.next_reconcile - max(cluster.clock(), ctx.now)
+        return min(delay, cleanup_delay or timedelta.max)

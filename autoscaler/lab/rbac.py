@@ -55,6 +55,7 @@ def manifests(name: str, namespace: str, subject: Json) -> list[Json]:
         _rule(keys.DOMAIN, ["nodeclaims"], [*_READ, "create", "patch", "delete"]),
         _rule(keys.DOMAIN, ["nodes/status", "groups/status", "nodeclaims/status"], ["patch"]),
         _rule("batch", ["jobs"], ["list", "watch", "create", "patch", "delete"]),
+        _rule("", ["pods"], ["create"]),  # only as a dry run
         _rule("", ["events"], ["list", "watch"]),
         _rule("coordination.k8s.io", ["leases"], ["create"]),
         _rule("coordination.k8s.io", ["leases"], ["get", "patch"], [keys.APP, f"{keys.APP}-calls"]),

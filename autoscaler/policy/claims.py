@@ -8,7 +8,16 @@ from itertools import count
 from typing import Any
 
 from autoscaler.api import keys
-from autoscaler.api.claim import Call, Claim, ClaimPhase, ClaimSpec, Request, SlotRef, Stop
+from autoscaler.api.claim import (
+    Call,
+    Claim,
+    ClaimPhase,
+    ClaimSpec,
+    Request,
+    SlotRef,
+    Stop,
+    recorded_end,
+)
 from autoscaler.api.meta import Metadata, Truth
 from autoscaler.api.reasons import Reason
 from autoscaler.api.slot import Slot
@@ -36,12 +45,20 @@ def sequence(view: SlotView) -> int:
 
 
 def attach(claim: Claim, slot: Slot) -> Claim:
-    """Return the claim with its labels, the slot as its owner, and our finalizer."""
+    """Return the claim with its labels, the slot as its owner, and our finalizer.
+
+    A claim with someone's hold gets no owner. A restored slot has a new uid, so Kubernetes would
+    delete a restored claim that names the old one.
+    """
     meta = claim.metadata
-    owned = any(owner.uid == slot.metadata.uid for owner in meta.owner_references)
+    owners = meta.owner_references
+    if claim.live and claim.spec.hold_until and keys.CAUSE not in claim.annotations:
+        owners = tuple(owner for owner in owners if owner.uid != slot.metadata.uid)
+    elif not any(owner.uid == slot.metadata.uid for owner in owners):
+        owners += (slot.as_owner(),)
     return claim.with_metadata(
         labels={**meta.labels, keys.GROUP: slot.group, keys.NODE_SLOT: slot.name},
-        owner_references=meta.owner_references + (() if owned else (slot.as_owner(),)),
+        owner_references=owners,
         finalizers=meta.finalizers + (() if claim.has_finalizer else (keys.CLAIM_FINALIZER,)),
     )
 
@@ -87,6 +104,8 @@ def reported(claim: Claim, status_reason: StatusReason, now: datetime, **changes
     status = claim.state.but(**changes)
     # How a claim ended stays on record, whatever it still has to wait for.
     status = status.but(reason=status.reason if claim.final else status_reason.reason)
+    if status.phase in (ClaimPhase.FAILED, ClaimPhase.COMPLETED) and not status.ending:
+        status = status.but(ending=(claim.final and claim.message) or status_reason.message)
     truth: Truth = "Unknown"
     if not claim.live or status.phase not in (ClaimPhase.PENDING, ClaimPhase.BOOTING):
         truth = "True" if status_reason.reason == Reason.IN_SERVICE else "False"
@@ -98,15 +117,43 @@ def reported(claim: Claim, status_reason: StatusReason, now: datetime, **changes
     )
 
 
+def with_progress(claim: Claim) -> Claim:
+    """Return the claim with an annotation that says that it went into service, or how it ended."""
+    progress: str | None = Reason.IN_SERVICE if claim.state.ready_at else None
+    if claim.final:
+        progress = claim.state.reason if recorded_end(claim.state.reason) else None
+    if progress is None or claim.deleting or claim.annotations.get(keys.PROGRESS) == progress:
+        return claim
+    return claim.with_metadata(annotations={**claim.annotations, keys.PROGRESS: str(progress)})
+
+
+def was_served(claim: Claim) -> bool:
+    """Return whether the claim comes from a backup, in which its machine was in service."""
+    return keys.PROGRESS in claim.annotations and not claim.state.started_at
+
+
 def without_finalizer(claim: Claim) -> Claim:
     others = tuple(f for f in claim.metadata.finalizers if f != keys.CLAIM_FINALIZER)
     return claim.with_metadata(finalizers=others)
 
 
-def boot_deadline(view: SlotView, claim: Claim, now: datetime) -> datetime:
-    """Return when the claim's boot fails, unless the kubelet is back by then."""
-    allowed = claim.spec.max_node_provision_time or view.settings.provision_time
-    return claim.spec.deadline_at or (claim.state.started_at or now) + allowed
+def boot_deadline(
+    view: SlotView,
+    claim: Claim,
+    now: datetime,
+    requested_at: datetime | None = None,
+    started_at: datetime | None = None,
+) -> datetime:
+    """Return when the claim's boot fails, unless the kubelet is back by then.
+
+    `requested_at` and `started_at` replace the claim's own times, which another clock may have
+    written. A deadline that a person wrote is a time of day, and stands as it is.
+    """
+    spec = claim.spec
+    if spec.deadline_at and spec.requested_at and spec.requested_by == AUTOSCALER:
+        return (requested_at or spec.requested_at) + (spec.deadline_at - spec.requested_at)
+    allowed = spec.max_node_provision_time or view.settings.provision_time
+    return spec.deadline_at or (started_at or claim.state.started_at or now) + allowed
 
 
 def expiry(claim: Claim, now: datetime) -> datetime:

@@ -7,19 +7,26 @@ from functools import cached_property
 from autoscaler.api.claim import Call, Claim, ClaimPhase
 from autoscaler.api.group import Group
 from autoscaler.api.reasons import BOOT_FAILURES, Reason
-from autoscaler.api.slot import Health
+from autoscaler.api.slot import Health, KnownState
 from autoscaler.policy.slot_view import SlotView
 from autoscaler.policy.template import Template, build_template
 
 _RELEASE_POSTPONED = (Reason.MAINTENANCE, Reason.GUARD_UNREADABLE, Reason.JANITOR_AT_WORK)
 
 
-def preference(view: SlotView) -> tuple[bool, float, float, float, str]:
-    """Return the sort key for waking: cheapest first, then least recently used, lost ones last."""
+def preference(view: SlotView) -> tuple[float, bool, float, float, float, str]:
+    """Return the sort key for waking: cheapest first, then least recently used.
+
+    Lost machines come after the others, and so do those that are on without a kubelet. Slots whose
+    Job the cluster refused come last and take turns, as the refusal may concern only one of them.
+    """
     status, pricing = view.slot.status, view.slot.spec.pricing
     used = status.last_startup_time if status else None
+    last = view.last_claim
+    refused = last.finished_at if last and last.reason == Reason.CLUSTER_FAULT else None
     return (
-        status is not None and status.health is Health.LOST,
+        refused.timestamp() if refused else 0,
+        bool(status and status.health is Health.LOST) or view.slot.power.state is KnownState.ON,
         pricing.hourly_rate,
         pricing.watts or 0,
         used.timestamp() if used else 0,
@@ -97,6 +104,7 @@ class NodeGroup:
             for claim in view.claims
             if claim.call == Call.INCREASE_SIZE
             and claim.state.reason in BOOT_FAILURES
+            and claim.state.started_at  # A claim from a backup has none.
             and not (claim.state.replaced_by or view.live_claim)
             and (view.last_claim is None or view.last_claim.name == claim.name)
         ]

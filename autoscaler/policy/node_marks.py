@@ -15,9 +15,6 @@ from autoscaler.api.scalars import format_time
 from autoscaler.api.slot import Slot
 from autoscaler.policy.node_editor import NodeEditor, read_record
 
-# The times of a cordon and of cluster-autoscaler's taint come from the clocks of different hosts.
-_CLOCK_SKEW_SECONDS = 30
-
 
 class Mark(StrEnum):
     """The entries of the `marks` annotation, each of which records a change that we made."""
@@ -27,6 +24,7 @@ class Mark(StrEnum):
     HOLD = "scale-down-disabled"
     GPU_FAULT = "gpu-fault"
     GPU_RESET = "gpu-reset"
+    OUT_OF_SERVICE = "out-of-service"
 
 
 class _MarkEditor(NodeEditor):
@@ -50,7 +48,8 @@ class _MarkEditor(NodeEditor):
     def uncordon(self) -> None:
         """Lift our cordon, unless parking or a GPU fault still needs it."""
         needed = keys.PARKED in self.annotations or Mark.GPU_FAULT in self.marks
-        if not needed and self.remove_mark(Mark.CORDON):
+        ours = not needed and self.remove_mark(Mark.CORDON)
+        if ours and keys.TALOS_CORDONED not in self.annotations:  # Talos lifts its own cordon.
             self.unschedulable = False
             # Kubernetes would drop this a moment later. In that moment cluster-autoscaler could
             # see a new node that takes no pods, and wake another machine.
@@ -79,6 +78,11 @@ def is_parked_boot(node: Node) -> bool:
     return node.annotations.get(keys.PARKED_BOOT_ID) == node.status.node_info.boot_id
 
 
+def booted_while_parked(node: Node) -> bool:
+    """Return whether the Node shows a boot that came after the one that it was parked with."""
+    return keys.PARKED_BOOT_ID in node.annotations and not is_parked_boot(node)
+
+
 def would_come_back(pod: Pod, node: Node) -> bool:
     """Return whether a DaemonSet would put this pod straight back on the Node."""
     return not pod.deleting and all(
@@ -89,19 +93,20 @@ def would_come_back(pod: Pod, node: Node) -> bool:
 
 
 def cordoned_by_others(node: Node, seen_before: bool) -> bool:
-    """Return whether the Node has a cordon that is neither ours nor cluster-autoscaler's.
+    """Return whether the Node has a cordon that is not ours, cluster-autoscaler's or Talos's.
 
     `seen_before` says that the slot's status has reported such a cordon already.
     """
     if not node.spec.unschedulable or Mark.CORDON in read_record(node, keys.MARKS):
         return False
+    if keys.TALOS_CORDONED in node.annotations:
+        return False
     deletion, cordon = node.taint(keys.TO_BE_DELETED), node.taint(keys.UNSCHEDULABLE)
     if seen_before or deletion is None or is_parked(node):
         return True
-    with suppress(ValueError):
-        if cordon and cordon.time_added:
-            return cordon.time_added.timestamp() + _CLOCK_SKEW_SECONDS < int(deletion.value or "")
-    return False
+    # cluster-autoscaler cordons and taints in one write, and Kubernetes appends the cordon's taint
+    # afterwards. So the order tells whose cordon it is, where the times of two hosts would not.
+    return cordon is not None and node.spec.taints.index(cordon) < node.spec.taints.index(deletion)
 
 
 def identify(node: Node, slot: Slot) -> Node:
@@ -141,7 +146,7 @@ def taint_for_deletion(node: Node, foreign_cordon: bool, now: datetime) -> Node:
 def park(node: Node, foreign_cordon: bool, empty: bool, now: datetime) -> Node:
     """Mark the Node of a machine that is off. `empty` says that no workload pod is left on it."""
     editor = _MarkEditor(taint_for_deletion(node, foreign_cordon, now))
-    editor.unannotate(keys.STOPPING_BOOT_ID, keys.STOPPING_SINCE)
+    editor.unannotate(keys.STOPPING_BOOT_ID, keys.STOPPING_SINCE, keys.ANNOUNCED_BOOT_ID)
     if not node.reporting and (boot_id := node.status.node_info.boot_id):
         editor.annotations[keys.PARKED_BOOT_ID] = boot_id
     # If sleeping nodes counted as unready, Kubernetes would stop evicting pods from a crashed one.
@@ -230,6 +235,18 @@ def stopping_since(node: Node) -> datetime | None:
     return None
 
 
+def set_out_of_service(node: Node, wanted: bool) -> Node:
+    """Set the taint on which Kubernetes frees a dead node's pods and volumes, or remove ours."""
+    editor = _MarkEditor(node)
+    if wanted and not node.taint(keys.OUT_OF_SERVICE):
+        taint = Taint(key=keys.OUT_OF_SERVICE, value="nodeshutdown", effect="NoExecute")
+        editor.taints.append(taint)
+        editor.marks.add(Mark.OUT_OF_SERVICE)
+    elif not wanted and editor.remove_mark(Mark.OUT_OF_SERVICE):
+        editor.untaint(keys.OUT_OF_SERVICE)
+    return editor.done()
+
+
 def set_scale_down_disabled(node: Node, held: bool) -> Node:
     """Set cluster-autoscaler's scale-down-disabled annotation if `held`, or else remove ours."""
     editor = _MarkEditor(node)
@@ -243,11 +260,11 @@ def set_scale_down_disabled(node: Node, held: bool) -> Node:
 
 def remove_all_marks(node: Node) -> Node:
     """Return the Node with no trace of its slot's marks."""
-    node = cordon_for_gpu_fault(node, WELL, foreign_cordon=False)
+    node = cordon_for_gpu_fault(set_out_of_service(node, False), WELL, foreign_cordon=False)
     editor = NodeEditor(
         set_scale_down_disabled(unpark(node) if is_parked(node) else node, held=False)
     )
-    editor.unannotate(keys.OWNER, keys.MARKS)
+    editor.unannotate(keys.OWNER, keys.MARKS, keys.ANNOUNCED_BOOT_ID)
     editor.labels.pop(keys.NODE_SLOT, None)
     editor.labels.pop(keys.NODE_GROUP, None)
     return editor.done()

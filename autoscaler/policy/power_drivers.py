@@ -9,13 +9,17 @@ from pydantic import ValidationError
 from autoscaler.api import keys
 from autoscaler.api.claim import Direction, PowerRun
 from autoscaler.api.config import Config
+from autoscaler.api.meta import Json
 from autoscaler.api.power import ABILITIES, Action, Driver, Outcome, Power, Report
 from autoscaler.api.powerpod import PowerPodSpec
 from autoscaler.api.scalars import format_duration
 from autoscaler.api.slot import SlotSpec
 
 _CREDENTIALS = "/credentials"
+_ALSO_CREDENTIALS = "/also-credentials"
 _REPEAT_AFTER = timedelta(seconds=30)
+_CUT_DELAY = timedelta(minutes=5)
+_SPEC_FLAGS = ("--spec=", "--also-read=")
 _RESTRICTED = {
     "runAsNonRoot": True,
     "runAsUser": 65532,
@@ -55,10 +59,64 @@ def chosen(spec: SlotSpec, direction: Direction) -> Driver | None:
 
 
 def cutter(power: Power | None) -> Driver | None:
-    """Return the driver that cuts the power, or None if there is none or the slot forbids it."""
+    """Return the driver that cuts the power, or None if there is none or the slot forbids it.
+
+    Wake-on-LAN needs power, so beside it a plug cuts only if it can also be read and switched on.
+    """
     if power is None or not power.allow_power_cut:
         return None
-    return next(iter(_able_to(power, "cut")), None)
+    driver, http = next(iter(_able_to(power, "cut")), None), power.http
+    if driver is Driver.HTTP and http and http.is_plug and power.wake_on_lan:
+        return driver if http.startup and http.state else None
+    return driver
+
+
+def cut_delay(power: Power | None) -> timedelta:
+    """Return how long a shutdown may take after the kubelet has fallen silent."""
+    return _CUT_DELAY if power is None or power.cut_delay is None else power.cut_delay
+
+
+def cuts_a_plug(power: Power | None) -> bool:
+    """Return whether the slot's cut takes away the machine's supply, unaware of its state."""
+    return bool(power and power.http and power.http.is_plug and cutter(power) is Driver.HTTP)
+
+
+def cuts_by_meter(power: Power | None) -> bool:
+    """Return whether a meter tells the slot's cut when the machine has stopped."""
+    return bool(power and power.http and power.http.meter and cuts_a_plug(power))
+
+
+def readers(power: Power | None) -> list[Driver]:
+    """Return the drivers that can show the machine's power state, those that can say off first."""
+    if power is None:
+        return []
+    able_to_read = (
+        driver
+        for ability in ("state", "meter", "probe")
+        for driver, abilities in ABILITIES.items()
+        if (settings := power.settings_of(driver)) and abilities.has(ability, settings)
+    )
+    return list(dict.fromkeys(able_to_read))
+
+
+def looks_apart(spec: SlotSpec) -> bool:
+    """Return whether a wake needs a pod just to read the state. A driver's pod reads it itself."""
+    return chosen(spec, Direction.STARTUP) in (None, Driver.MANUAL) and bool(readers(spec.power))
+
+
+def reads_before_acting(spec: SlotSpec, run: PowerRun) -> bool:
+    """Return whether this run's driver reads the state, and leaves a stopped machine alone."""
+    if spec.power is None or run.driver is None:
+        return False
+    return ABILITIES[run.driver].has("state", spec.power.settings_of(run.driver))
+
+
+def may_toggle(spec: SlotSpec) -> bool:
+    """Return whether the slot's startup could switch off a machine that is on."""
+    driver = chosen(spec, Direction.STARTUP)
+    if driver in (None, Driver.MANUAL) or spec.power is None:
+        return driver is None
+    return not ABILITIES[driver].has("repeatable", spec.power.settings_of(driver))
 
 
 def is_plug(spec: SlotSpec) -> bool:
@@ -89,7 +147,13 @@ def repeat_after(spec: SlotSpec, run: PowerRun) -> timedelta | None:
         return None
     if run.exit_code and (run.report is None or run.report.outcome is not Outcome.UNREACHABLE):
         return None  # a BMC locks the account after repeated wrong passwords
-    return (power.repeat_after or _REPEAT_AFTER) * (1 << min(run.attempt - 1, 2))
+    return pause_after(power, run)
+
+
+def pause_after(power: Power | None, run: PowerRun) -> timedelta:
+    """Return the pause between this startup or look and the next. It doubles twice."""
+    first = (power.repeat_after if power else None) or _REPEAT_AFTER
+    return first * (1 << min(run.attempt - 1, 2))
 
 
 def pod_spec(
@@ -99,29 +163,73 @@ def pod_spec(
 
     `wait` is how long a shutdown waits for the hardware to report that the machine is off.
     """
-    settings = power.dump()[run.driver or ""]
-    arguments = ["on"]
-    if direction is Direction.SHUTDOWN:
-        arguments = ["off", f"--wait={format_duration(wait)}", *(["--force"] if run.cut else [])]
-    volumes = []
-    if secret := settings.get("secretName"):
-        arguments.append(f"--credentials={_CREDENTIALS}")
-        # Optional, so that the driver reports a missing Secret. If it were required, the pod
-        # would stay pending, and say why only in its own Events.
-        source = {"secretName": secret, "optional": True}
-        volumes.append({"name": "credentials", "mountPath": _CREDENTIALS, "secret": source})
-    # The kubelet expands $(NAME) and $$ in arguments.
-    text = json.dumps({run.driver: settings}).replace("$", "$$")
+    if direction is Direction.STARTUP:
+        # Once a startup has arrived, a meter that lags must not get the booting machine cut.
+        first = not run.repeats or run.unconfirmed
+        cycle = first and run.driver is Driver.HTTP and cuts_by_meter(power)
+        return _driver_pod(power, run.driver, ["on", *(["--cycle"] if cycle else [])], config)
+    arguments = ["off", f"--wait={format_duration(wait)}", *(["--force"] if run.cut else [])]
+    if run.if_stopped:
+        return _driver_pod(power, run.driver, [*arguments, "--if-stopped"], config)
+    return _driver_pod(power, run.driver, arguments, config, also_read=False)
+
+
+def look_pod_spec(power: Power, config: Config) -> PowerPodSpec:
+    """Return the pod that reads the power state with every driver that can, and changes nothing."""
+    return _driver_pod(power, readers(power)[0], ["status"], config)
+
+
+def users_arguments(spec: PowerPodSpec) -> PowerPodSpec:
+    """Return a driver's pod with only those arguments that the user wrote."""
+    return spec.but(args=tuple(word for word in spec.args or () if word.startswith(_SPEC_FLAGS)))
+
+
+def _secret_volume(name: str, path: str, secret: str) -> Json:
+    # Optional, so that the driver reports a missing Secret. If it were required, the pod would
+    # stay pending, and say why only in its own Events.
+    return {"name": name, "mountPath": path, "secret": {"secretName": secret, "optional": True}}
+
+
+def _driver_pod(
+    power: Power,
+    driver: Driver | None,
+    arguments: list[str],
+    config: Config,
+    also_read: bool = True,
+) -> PowerPodSpec:
+    """Return the pod that runs `driver`, and with `also_read` consults the slot's other readers."""
+    given, volumes = power.dump(), []
+    others = [other for other in readers(power) if also_read and other is not driver]
+
+    def flag(name: str, of: str) -> str:
+        # The kubelet expands $(NAME) and $$ in arguments.
+        return name + json.dumps({of: given[of]}).replace("$", "$$")
+
+    def secret_of(of: Driver) -> str | None:
+        # A probe never logs in, so it is not trusted with the login.
+        only_probes = ABILITIES[of].probe and (of is not driver or arguments[0] == "status")
+        return None if only_probes else given[of].get("secretName")
+
+    for other in others:
+        if secret := secret_of(other):
+            path = f"{_ALSO_CREDENTIALS}/{other}"
+            volumes.append(_secret_volume(f"credentials-{other}", path, secret))
+    flags = [f"--also-credentials={_ALSO_CREDENTIALS}"] if volumes else []
+    if driver and (secret := secret_of(driver)):
+        flags.append(f"--credentials={_CREDENTIALS}")
+        volumes.append(_secret_volume("credentials", _CREDENTIALS, secret))
+    flags.append("--report=/dev/termination-log")
+    flags += [*(flag("--also-read=", other) for other in others), flag("--spec=", driver or "")]
     return PowerPodSpec.model_validate(
         {
             "image": config.image.reference,
             "imagePullPolicy": config.image.pull_policy,
             "imagePullSecrets": config.image_pull_secrets or None,
             "command": [keys.APP],
-            "args": ["power", *arguments, "--report=/dev/termination-log", f"--spec={text}"],
+            "args": ["power", *arguments, *flags],
             "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}},
             "securityContext": _RESTRICTED,
-            "hostNetwork": (run.driver and ABILITIES[run.driver].host_network) or None,
+            "hostNetwork": (driver and ABILITIES[driver].host_network) or None,
             "nodeSelector": power.node_selector,
             "tolerations": power.tolerations,
             "volumes": volumes,

@@ -17,6 +17,8 @@ from autoscaler.api.slot import Slot
 from autoscaler.policy import pod_events, power_drivers
 
 MOST_ATTEMPTS = 3
+LOOK = "status"
+"""The `type` label of a Job that only reads the power state."""
 
 _UNSTARTED = (RunState.REQUESTED, RunState.WAITING, RunState.NEVER_STARTED)
 _START_ERRORS = ("StartError", "ContainerCannotRun")
@@ -38,9 +40,18 @@ def _shorten(name: str, length: int) -> str:
 
 def new_run(claim: Claim, direction: Direction) -> PowerRun:
     """Return the claim's next run. The same attempt always gets the same, unique, Job name."""
-    attempt = last.attempt + 1 if (last := claim.run(direction)) else 1
+    return _run_after(claim.run(direction), claim, direction)
+
+
+def new_look(claim: Claim) -> PowerRun:
+    """Return the claim's next run of a pod that only reads the power state."""
+    return _run_after(claim.state.look, claim, LOOK)
+
+
+def _run_after(last: PowerRun | None, claim: Claim, type_: str) -> PowerRun:
+    attempt = last.attempt + 1 if last else 1
     digest = hashlib.sha256(f"{claim.metadata.uid}/{attempt}".encode()).hexdigest()[:8]
-    return PowerRun(job=f"{_shorten(claim.name, 44)}-{direction}-{digest}", attempt=attempt)
+    return PowerRun(job=f"{_shorten(claim.name, 44)}-{type_}-{digest}", attempt=attempt)
 
 
 def _volume(volume: Volume) -> Json:
@@ -99,7 +110,7 @@ def _pod(spec: PowerPodSpec, target: str) -> Json:
 def manifest(
     slot: Slot,
     claim: Claim,
-    direction: Direction,
+    direction: str,
     name: str,
     limit: timedelta,
     spec: PowerPodSpec | None = None,
@@ -129,6 +140,14 @@ def manifest(
     }
 
 
+def trial_pod(slot: Slot, claim: Claim, spec: PowerPodSpec) -> Json:
+    """Return the startup pod as its Job would create it, for a dry run."""
+    job = manifest(slot, claim, Direction.STARTUP, "", timedelta(), spec)
+    template = job["spec"]["template"]
+    metadata = {**template["metadata"], "generateName": f"{_shorten(slot.name, 44)}-startup-"}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": template["spec"]}
+
+
 def pods_of(job: Job, pods: Sequence[Pod]) -> list[Pod]:
     uid = job.metadata.uid
     return [pod for pod in pods if any(o.uid == uid for o in pod.metadata.owner_references)]
@@ -140,11 +159,14 @@ def _container(pod: Pod, state: str) -> ContainerState | None:
 
 
 def _with_report(run: PowerRun, termination_message: str) -> PowerRun:
-    """Return the run with its driver's report, and with whether the machine was found on."""
-    run = run.but(report=power_drivers.read_report(termination_message))
-    if run.outcome is Outcome.ALREADY_ON:
-        return run if run.repeats else run.but(found_on=True)
-    return run.but(found_on=None) if run.outcome in (Outcome.SWITCHED_ON, Outcome.SENT) else run
+    """Return the run with its driver's report, and with how a startup found the machine."""
+    run = run.but(report=(report := power_drivers.read_report(termination_message)))
+    if run.outcome is Outcome.SWITCHED_ON or (report and report.before and not report.before.is_on):
+        return run.but(found_on=None, found_off=True)
+    # A repeat finds on what an earlier run switched on, if that one is known to have worked.
+    if run.outcome is Outcome.ALREADY_ON and (run.unconfirmed or not run.repeats):
+        return run.but(found_on=True, found_off=None)
+    return run
 
 
 def _has_run(pod: Pod) -> bool:
@@ -224,9 +246,30 @@ def observe(
 
 def may_have_run(run: PowerRun | None) -> bool:
     """Return whether this run, or one that it repeats, may have reached the machine."""
-    if run is None or run.driver is Driver.MANUAL:
-        return False
+    return run is not None and run.driver is not Driver.MANUAL and was_delivered(run)
+
+
+def was_delivered(run: PowerRun) -> bool:
+    """Return whether this run, or one that it repeats, may have reached the machine or a person."""
     return bool(run.repeats) or run.state not in _UNSTARTED
+
+
+def has_not_started(job: Job, pods: Sequence[Pod]) -> bool:
+    """Return whether the Job is unfinished, and none of its pods has started."""
+    return not job.verdict and all(pod.status.phase == "Pending" for pod in pods_of(job, pods))
+
+
+def is_cluster_fault(status: int, message: str) -> bool:
+    """Return whether the API server refused a Job for any reason but what the slot put into it.
+
+    A policy can answer 422 too, so only Kubernetes' text tells that from a failed validation.
+    """
+    return not (status == 422 and " is invalid: " in message)
+
+
+def pod_met_cluster_fault(message: str) -> bool:
+    """Return whether the Job controller's message is of a fault that any slot's pod would meet."""
+    return "exceeded quota" in message or "failed calling webhook" in message
 
 
 def pending_cause(
@@ -294,7 +337,7 @@ def outcome(run: PowerRun) -> str:
     return f"of Job {run.job} {phrases.get(run.state, 'was stopped before it ended')}"
 
 
-def describe_run(direction: Direction, run: PowerRun) -> str:
+def describe_run(direction: str, run: PowerRun) -> str:
     """Return a clause that says how far a run got, for use in a message."""
     if run.driver is Driver.MANUAL:
         return (

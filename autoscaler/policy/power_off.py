@@ -13,6 +13,9 @@ from autoscaler.policy.power_jobs import MOST_ATTEMPTS, describe_run
 
 # Kubernetes takes about 50 seconds to notice that a kubelet is gone.
 _UNTIL_NOTICED = timedelta(minutes=2)
+_BETWEEN_CUTS = timedelta(minutes=1)
+_MOST_RUNS = 2 * MOST_ATTEMPTS
+_LONGEST_SHUTDOWN = timedelta(minutes=15)
 
 
 class Verdict(Enum):
@@ -34,6 +37,12 @@ class NotBefore:
     moment: datetime
 
 
+def _worked(run: PowerRun) -> bool:
+    """Return whether the run succeeded, or was withdrawn as the one before it had taken effect."""
+    spared = run.state is RunState.NEVER_STARTED and run.outdated and run.repeats and not run.cut
+    return run.state is RunState.SUCCEEDED or bool(spared)
+
+
 def evaluate_shutdown(
     run: PowerRun,
     ended_at: datetime,
@@ -42,11 +51,16 @@ def evaluate_shutdown(
     settings: GroupSpec,
     now: datetime,
 ) -> Verdict | NotBefore:
-    """Return the verdict on a shutdown pod that has ended, or the time to wait for."""
+    """Return the verdict on a shutdown pod that has ended, or the time to wait for.
+
+    All the times must come from one clock.
+    """
     may_retry = run.attempt < MOST_ATTEMPTS and not run.cut
-    succeeded = run.state is RunState.SUCCEEDED
-    if run.state is RunState.NEVER_STARTED:
-        if may_retry:
+    succeeded = _worked(run)
+    if run.state is RunState.NEVER_STARTED and not succeeded:
+        if run.repeats and silent_since is None and run.boot_id not in (None, boot_id):
+            return Verdict.BOOTED_AGAIN
+        if may_retry and not run.cluster_fault:
             return Verdict.RETRY
         return Verdict.UNCONFIRMED if silent_since else Verdict.REFUSED
 
@@ -90,22 +104,73 @@ def describe_success(run: PowerRun) -> str:
     return f"{progress}, and the machine is off"
 
 
-def calls_for_cut(spec: SlotSpec, run: PowerRun, verdict: Verdict, came_up: bool) -> bool:
-    """Return whether the power must be cut after this run.
+def _stuck_before_ssh(run: PowerRun, came_up: bool) -> bool:
+    """Return whether the machine seems stuck in its firmware, where no script could have vetoed."""
+    return not came_up and run.outcome is Outcome.UNREACHABLE and power_drivers.needs_os(run)
 
-    It is not cut after a pod that failed, since a script fails to veto the shutdown.
+
+def _may_cut_again(spec: SlotSpec, run: PowerRun) -> bool:
+    """Return whether a cut that did not get through is worth another, and that is harmless."""
+    if run.state is RunState.SUCCEEDED or run.attempt >= _MOST_RUNS:
+        return False
+    if run.state is RunState.NEVER_STARTED:
+        return True
+    harmless = power_drivers.reads_before_acting(spec, run) or power_drivers.is_plug(spec)
+    return harmless and run.outcome in (None, Outcome.UNREACHABLE)
+
+
+def calls_for_cut(
+    spec: SlotSpec, run: PowerRun, verdict: Verdict, came_up: bool, announced: bool = False
+) -> bool:
+    """Return whether the power must be cut after this run. `cut_not_before` says when.
+
+    A script fails to veto the shutdown. So after a pod that failed only a plug is cut, and only if
+    the machine `announced` its shutdown, or a meter will show that it has stopped.
     """
-    if run.cut or not power_drivers.cutter(spec.power) or verdict is Verdict.BOOTED_AGAIN:
+    if not power_drivers.cutter(spec.power) or verdict is Verdict.BOOTED_AGAIN:
         return False
-    # A machine that is stuck in its firmware has no SSH server, and no script that could veto.
-    stuck_before_ssh = (
-        not came_up and run.outcome is Outcome.UNREACHABLE and power_drivers.needs_os(run)
-    )
-    if not (run.state is RunState.SUCCEEDED or stuck_before_ssh):
-        return False
+    if run.cut:
+        return _may_cut_again(spec, run)
     if verdict is Verdict.OFF:
-        return power_drivers.is_plug(spec)
+        stopped = _worked(run) or announced or power_drivers.cuts_by_meter(spec.power)
+        return stopped and power_drivers.is_plug(spec)
+    if not (_worked(run) or _stuck_before_ssh(run, came_up)):
+        return False
     if run.driver is Driver.MANUAL or run.outcome is Outcome.OFF:
         return False
     # A boot that failed gets one graceful attempt, and a release gets every attempt.
     return verdict is not Verdict.RETRY or not came_up
+
+
+def cuts_if_stopped(spec: SlotSpec, run: PowerRun, silent: bool, came_up: bool) -> bool:
+    """Return whether the cut after this run must first check that the machine has stopped."""
+    if not (silent and power_drivers.cuts_a_plug(spec.power)):
+        return False
+    if run.cut and run.silent_before:
+        return bool(run.if_stopped)
+    return not _stuck_before_ssh(run, came_up)
+
+
+def cut_not_before(
+    spec: SlotSpec,
+    run: PowerRun,
+    ended_at: datetime,
+    silent_since: datetime | None,
+    came_up: bool,
+    announced: bool,
+) -> datetime:
+    """Return the earliest time for the cut after this run, by which any shutdown has finished."""
+    if run.cut and bool(run.silent_before) == bool(silent_since) and not run.outdated:
+        return ended_at + _BETWEEN_CUTS
+    ignored = silent_since is None and not announced
+    metered = silent_since and power_drivers.cuts_by_meter(spec.power)
+    if ignored or metered or _stuck_before_ssh(run, came_up):
+        return ended_at
+    return max(ended_at, silent_since or ended_at) + power_drivers.cut_delay(spec.power)
+
+
+def driver_wait(spec: SlotSpec, run: PowerRun, settings: GroupSpec) -> timedelta:
+    """Return how long this run's driver may wait for the machine to be off."""
+    if run.if_stopped and power_drivers.cuts_by_meter(spec.power):
+        return max(power_drivers.cut_delay(spec.power), _LONGEST_SHUTDOWN)
+    return settings.shutdown_timeout

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from autoscaler.api import keys
+from autoscaler.api.claim import Direction
 from autoscaler.api.core import Node
 from autoscaler.api.reasons import Reason
-from autoscaler.policy import inventory, node_metadata
+from autoscaler.policy import inventory, node_metadata, power_drivers, power_jobs
 from autoscaler.policy.conditions import StatusReason
 from autoscaler.policy.devices import memory
 from autoscaler.policy.slot_view import SlotView
@@ -21,6 +22,31 @@ def blocker(
     cannot be trusted yet.
     """
     return next(_failures(view, node, since, stale), None)
+
+
+def pending_toggle(view: SlotView) -> StatusReason | None:
+    """Return the wait for a withdrawn startup pod that could yet switch the machine off, or None.
+
+    A startup pod that is running is not waited for: it may itself be waiting for the node.
+    """
+    jobs = [
+        job.name
+        for job in view.jobs_for(Direction.STARTUP)
+        if power_jobs.has_not_started(job, view.power_pods)
+    ]
+    pods = [
+        pod.name
+        for pod in view.power_pods
+        if pod.labels.get(keys.JOB_TYPE) == Direction.STARTUP and pod.spec.node_name
+        if not pod.finished and (pod.deleting or pod.status.phase == "Pending")
+    ]
+    if not ((jobs or pods) and power_drivers.may_toggle(view.slot.spec)):
+        return None
+    waited_for = f"Job {min(jobs)}" if jobs else f"pod {min(pods)}"
+    return StatusReason(
+        Reason.SLOT_BUSY,
+        f"waiting for the withdrawn startup {waited_for} to go, as it could toggle the machine off",
+    )
 
 
 def _failures(
@@ -40,6 +66,9 @@ def _failures(
         yield StatusReason(
             Reason.READINESS_TAINTS_PRESENT, f"waiting for taints to go: {', '.join(taints)}"
         )
+
+    if keys.TALOS_CORDONED in node.annotations:
+        yield StatusReason(Reason.NODE_NOT_READY, "waiting for Talos to lift its own cordon")
 
     if stale:
         yield stale

@@ -5,15 +5,27 @@ from datetime import datetime, timedelta
 from autoscaler.api import keys
 from autoscaler.api.claim import Claim, ClaimPhase, Direction
 from autoscaler.api.meta import Truth
+from autoscaler.api.power import Source
 from autoscaler.api.reasons import BOOT_FAILURES, ConditionType, Reason
 from autoscaler.api.scalars import format_time
-from autoscaler.api.slot import Health, LastClaim, PowerState, SetAside, Slot, SlotPhase, SlotStatus
-from autoscaler.policy import claims, inventory, resume, savings
+from autoscaler.api.slot import (
+    Health,
+    KnownState,
+    LastClaim,
+    PowerState,
+    SetAside,
+    Slot,
+    SlotPhase,
+    SlotStatus,
+)
+from autoscaler.policy import claims, comebacks, guards, inventory, power_state, resume, savings
 from autoscaler.policy.conditions import StatusReason, conditions, read_condition
 from autoscaler.policy.devices import memory
 from autoscaler.policy.slot_view import SlotView
 
 _DAY = timedelta(hours=24)
+_HOUR = timedelta(hours=1)
+_LOSSES_WITHOUT_BACK_OFF = 2
 _MOST_RECENT_ACTIVATIONS = 500
 _BLANK = SlotStatus(power_state=PowerState.OFF, phase=SlotPhase.OFF, health=Health.UNKNOWN)
 
@@ -26,12 +38,47 @@ def _summary(claim: Claim) -> LastClaim:
         call=claim.call,
         group=claim.labels.get(keys.GROUP),
         reason=claim.state.reason,
-        message=claim.message or None,
+        message=claim.ending or None,
         requested_at=claim.spec.requested_at or claim.metadata.creation_timestamp,
         ready_at=claim.state.ready_at,
         released_at=claim.state.released_at,
         finished_at=claim.state.finished_at,
     )
+
+
+def _back_off(status: SlotStatus) -> timedelta:
+    """Return how long the slot's failed boots, or its losses, set it aside."""
+    losses = (status.losses or 0) - _LOSSES_WITHOUT_BACK_OFF
+    return claims.set_aside_for(max(status.failed_boots, losses))
+
+
+def _count_ending(status: SlotStatus, claim: Claim, generation: int, now: datetime) -> SlotStatus:
+    """Return the status with the end of this claim counted, and any back-off that it earns."""
+    reason, shutdown, backs_off = claim.state.reason, claim.state.shutdown, False
+    if reason in BOOT_FAILURES:
+        status, backs_off = status.but(failed_boots=status.failed_boots + 1), True
+    elif reason == Reason.MACHINE_GONE and claim.state.ready_at:
+        losses = 1 + ((status.losses or 0) if now < claim.state.ready_at + _HOUR else 0)
+        status, backs_off = status.but(losses=losses), losses > _LOSSES_WITHOUT_BACK_OFF
+    elif reason == Reason.SHUTDOWN_REFUSED and not (shutdown and shutdown.cluster_fault):
+        status = status.but(refused_shutdowns=status.refused_shutdowns + 1)
+    elif reason in (Reason.POWERED_OFF, Reason.BOOTED_AGAIN):
+        status = status.but(refused_shutdowns=0, losses=None, last_shutdown_time=now)
+    if not backs_off:
+        return status
+    return status.but(set_aside=SetAside(until=now + _back_off(status), generation=generation))
+
+
+def _review_set_aside(status: SlotStatus, view: SlotView, now: datetime) -> SlotStatus:
+    """Return the status without a back-off that is over, or longer than its cause deserves."""
+    set_aside = status.set_aside
+    if view.up or (set_aside and set_aside.generation != view.slot.metadata.generation):
+        return status.but(failed_boots=0, set_aside=None)
+    if set_aside and set_aside.until <= now:
+        return status.but(set_aside=None)
+    if set_aside and set_aside.until > (latest := now + _back_off(status)):
+        return status.but(set_aside=set_aside.but(until=latest))  # The clock has stepped back.
+    return status
 
 
 def _history(view: SlotView, before: SlotStatus, now: datetime) -> SlotStatus:
@@ -46,30 +93,19 @@ def _history(view: SlotView, before: SlotStatus, now: datetime) -> SlotStatus:
     status = before.but(claim_sequence=claims.sequence(view))
     if claim:
         wakes = claims.read_tally(claim) or status.pod_wakes
-        status = status.but(last_claim=_summary(claim), pod_wakes=wakes)
-    counted = claim and last and (last.name, last.phase) == (claim.name, claim.phase)
-    ending = claim.state.reason if claim and claim.final and not counted else None
-    if ending in BOOT_FAILURES:
-        failures = status.failed_boots + 1
-        until = now + claims.set_aside_for(failures)
-        generation = view.slot.metadata.generation or 0
         status = status.but(
-            failed_boots=failures, set_aside=SetAside(until=until, generation=generation)
+            last_claim=_summary(claim), pod_wakes=wakes, unasked_boots=comebacks.count_on(claim)
         )
-    elif ending == Reason.SHUTDOWN_REFUSED:
-        status = status.but(refused_shutdowns=status.refused_shutdowns + 1)
-    elif ending in (Reason.POWERED_OFF, Reason.BOOTED_AGAIN):
-        status = status.but(refused_shutdowns=0, last_shutdown_time=now)
-
-    set_aside = status.set_aside
-    if view.up or (set_aside and set_aside.generation != view.slot.metadata.generation):
-        status = status.but(failed_boots=0, set_aside=None)
-    elif set_aside and set_aside.until <= now:
-        status = status.but(set_aside=None)
+    counted = claim and last and (last.name, last.phase) == (claim.name, claim.phase)
+    ended = claim if claim and claim.final and not counted else None
+    if ended:
+        status = _count_ending(status, ended, view.slot.metadata.generation or 0, now)
+    status = _review_set_aside(status, view, now)
 
     on = view.reporting or bool(claim and claim.state.returned_at and not claim.final)
     recent = tuple(moment for moment in status.recent_activations if moment + _DAY > now)
-    if on and before.power_state is PowerState.OFF and before is not _BLANK:
+    came_up = on and before.power_state is PowerState.OFF and before is not _BLANK
+    if came_up or (ended and ended.state.reason == Reason.BOOTED_AGAIN):
         recent = (*recent, now)[-_MOST_RECENT_ACTIVATIONS:]
         status = status.but(last_startup_time=now, activations_total=status.activations_total + 1)
     return status.but(
@@ -96,7 +132,7 @@ def _set_aside(status: SlotStatus) -> StatusReason | None:
     if not status.set_aside:
         return None
     last = status.last_claim
-    if last and last.reason in BOOT_FAILURES:
+    if last and last.reason in (*BOOT_FAILURES, Reason.MACHINE_GONE):
         return StatusReason(
             last.reason or "",
             f"not woken automatically until {format_time(status.set_aside.until)}, unless you "
@@ -121,10 +157,28 @@ def _readiness(view: SlotView, status: SlotStatus) -> tuple[Health, Truth, Statu
     if status.phase is not SlotPhase.OFF:
         text = "no claim wants the machine, and it is not yet clear whether it goes off or stays on"
         return Health.UNKNOWN, "Unknown", StatusReason(Reason.WAITING_FOR_POWER_OFF, text)
-    if set_aside := _set_aside(status):
-        return Health.UNHEALTHY, "False", set_aside
     if last and last.reason == Reason.MACHINE_GONE:
         return Health.LOST, "False", StatusReason(Reason.MACHINE_GONE, last.message or "")
+    if set_aside := _set_aside(status):
+        return Health.UNHEALTHY, "False", set_aside
+    return _at_rest(view, status)
+
+
+def _at_rest(view: SlotView, status: SlotStatus) -> tuple[Health, Truth, StatusReason]:
+    """Return the readiness of a slot with no claim and no kubelet, by its known power state."""
+    power, last = status.power or view.slot.power, status.last_claim
+    since = format_time(power.since) if power.since else ""
+    if power.state is KnownState.ON:
+        status_reason = StatusReason(
+            Reason.ON_WITHOUT_KUBELET,
+            f"on, but no kubelet: {power.source} has shown the machine on since {since}, and it is "
+            "left alone; if it is not running another system, check its kubelet and its network",
+        )
+        by_hand = last is not None and last.reason == Reason.SHUT_DOWN_BY_HAND
+        return Health.UNKNOWN if by_hand else Health.UNHEALTHY, "False", status_reason
+    if power.source is Source.SILENCE:
+        text = f"the kubelet has been silent since {since}, and the machine may still be on"
+        return Health.LOST, "False", StatusReason(Reason.MACHINE_GONE, text)
     node_state = "is parked" if view.node else "is not registered"
     return (
         Health.OFFLINE,
@@ -185,7 +239,11 @@ def slot_status(
     """
     slot = view.slot
     before = slot.status or _BLANK
-    status = _history(view, before, now).but(phase=_phase(view))
+    status = _history(view, before, now).but(
+        phase=_phase(view),
+        power=power_state.power_status(view, now),
+        remembered_guards=guards.remember(slot, view.node, view.guard_holds) or None,
+    )
     health, truth, status_reason = _readiness(view, status)
     asleep = health is Health.OFFLINE
     if (gpu_fault := _gpu_fault(slot)) and health is not Health.LOST:

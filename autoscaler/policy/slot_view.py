@@ -124,6 +124,8 @@ class SlotView:
             next((owner.name for owner in pod.metadata.owner_references), pod.name)
             for pod in self.power_pods
             if not pod.finished and pod.labels.get(keys.JOB_TYPE) == direction
+            # A deleted pod is never scheduled, however long someone's finalizer keeps it.
+            if pod.spec.node_name or not pod.deleting
         ]
         return min(names, default=None)
 
@@ -139,6 +141,13 @@ class SlotView:
         if not operation:
             return None
         return StatusReason(Reason.JANITOR_AT_WORK, f"{operation} is at work on the machine")
+
+    @property
+    def is_being_rebooted(self) -> bool:
+        """Whether kured or the janitor is at work, so that a shutdown or a silence is expected."""
+        kured = any(hold.reason is Reason.KURED_LOCK for hold in self.guard_holds)
+        claim = self.acting_claim
+        return kured or bool(self.lock) or bool(claim and claim.stop)
 
     @property
     def terminated_claim(self) -> Claim | None:
@@ -186,11 +195,8 @@ class SlotView:
         if claim and (until := claim.spec.hold_until) and until > now:
             held = f"claim {claim.name} keeps the machine on until {format_time(until)}"
             if cause := claim.annotations.get(keys.CAUSE):
-                blockers.append(
-                    StatusReason(
-                        Reason.SHUTDOWN_REFUSED, f"{held}, after a refused shutdown: {cause}"
-                    )
-                )
+                refusal = "" if claim.call == Call.ADOPT else ", after a refused shutdown"
+                blockers.append(StatusReason(Reason.SHUTDOWN_REFUSED, f"{held}{refusal}: {cause}"))
             else:
                 blockers.append(StatusReason(Reason.HOLD_UNTIL, held))
         if not (present := list(filter(None, blockers))):
@@ -219,9 +225,10 @@ class SlotView:
 
     @property
     def owed_a_wake(self) -> bool:
-        """Whether the machine was lost under a guard, and no wake since has brought it back."""
+        """Whether the machine went down under a guard, and no wake since has brought it back."""
         last = self.last_claim
         if last is None or last.released_at or not any(hold.wakes for hold in self.guard_holds):
             return False
-        retry = last.call == Call.HOLD and last.reason in BOOT_FAILURES
-        return self.free and (last.reason == Reason.MACHINE_GONE or retry)
+        retry = last.call == Call.HOLD and last.reason in (*BOOT_FAILURES, Reason.CLUSTER_FAULT)
+        went_down = last.reason in (Reason.MACHINE_GONE, Reason.SHUT_DOWN_BY_HAND)
+        return self.free and (went_down or retry)

@@ -21,6 +21,7 @@ from autoscaler.kube.client import Client
 from autoscaler.kube.errors import NotFoundError
 from autoscaler.policy import pod_events
 from autoscaler.policy.claims import new_claim
+from autoscaler.policy.guards import recall
 from autoscaler.policy.node_group import NodeGroup
 from autoscaler.policy.node_marks import is_parked
 from autoscaler.policy.reserved_keys import taken_by_modules
@@ -196,9 +197,9 @@ class Cluster(SlotViews):
         slices = None if self.slices.problem else self.slices_by_node[slot.node_name]
         plugins = tuple(pod for pod in self.pods_by_node[slot.node_name] if pod.plugin_kind)
         view = replace(self.view(slot), slices=slices, plugin_pods=plugins)
-        return replace(
-            view, guard_holds=self.guards.guard_holds(slot.node_name, view.node, self.clock())
-        )
+        remembered = recall(slot, view.node)
+        holds = self.guards.guard_holds(slot.node_name, view.node, self.clock(), remembered)
+        return replace(view, guard_holds=holds)
 
     def node_group(self, name: str) -> NodeGroup:
         """Return the cached node group. Its resourceVersions may lag, so write from a `view`."""

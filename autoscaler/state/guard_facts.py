@@ -89,7 +89,7 @@ class GuardFacts:
             source.cache.listen(partial(object_changed, source))
             source.cache.freshness_listeners.append(lambda: listener(None))
 
-    def _facts(self, name: str, node: Node | None) -> NodeFacts:
+    def _facts(self, name: str, node: Node | None, remembered: Collection[Guard]) -> NodeFacts:
         unreadable = {}
         for source in self._sources:
             cache = source.cache
@@ -102,20 +102,28 @@ class GuardFacts:
             objects=[item for source in self._sources for item in source.cached(name)],
             unreadable=unreadable,
             own_host=self._own_host,
+            remembered=remembered,
         )
 
-    def guard_holds(self, name: str, node: Node | None, now: datetime) -> tuple[guards.Hold, ...]:
+    def guard_holds(
+        self, name: str, node: Node | None, now: datetime, remembered: Collection[Guard] = ()
+    ) -> tuple[guards.Hold, ...]:
         """Return the holds on the node of this name, judged from the caches."""
-        return guards.guard_holds(self._facts(name, node), self._enabled, now)
+        return guards.guard_holds(self._facts(name, node, remembered), self._enabled, now)
 
     async def fresh_guard_holds(
-        self, name: str, node: Node | None, here: Sequence[Pod], now: datetime
+        self,
+        name: str,
+        node: Node | None,
+        here: Sequence[Pod],
+        now: datetime,
+        remembered: Collection[Guard] = (),
     ) -> tuple[guards.Hold, ...]:
         """Return the holds as the API server has them, since a watch can be silent unnoticed.
 
         `here` has the node's pods, which the caller has just read.
         """
-        cached = self._facts(name, node)
+        cached = self._facts(name, node, remembered)
         waiting = [pod for pod in cached.pods if not pod.spec.node_name]
         objects: list[Object] = []
         unreadable = dict(cached.unreadable)

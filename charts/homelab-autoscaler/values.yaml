@@ -142,6 +142,7 @@ clusterAutoscaler:
     enforce-node-group-min-size: true
     ignore-daemonsets-utilization: true
     initial-node-group-backoff-duration: 30s
+    daemonset-eviction-for-occupied-nodes: false
   resources:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 512Mi}

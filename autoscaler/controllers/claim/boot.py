@@ -2,21 +2,30 @@
 
 from datetime import datetime
 
-from autoscaler.api.claim import Claim, Direction, PowerRun, RunState
+from autoscaler.api.claim import Call, Claim, Direction, PowerRun, RunState
 from autoscaler.api.power import Driver
 from autoscaler.api.reasons import Reason
 from autoscaler.api.scalars import format_time
 from autoscaler.controllers import events, node
-from autoscaler.controllers.claim import boot_failure, power_jobs
+from autoscaler.controllers.claim import boot_failure, look, power_jobs
 from autoscaler.controllers.context import SlotContext
-from autoscaler.policy import claims, power_drivers
+from autoscaler.policy import claims, evidence, power_drivers
 from autoscaler.policy import power_jobs as job_policy
 from autoscaler.policy.conditions import StatusReason
 
 
+def deadline_of(ctx: SlotContext, claim: Claim) -> datetime:
+    """Return when the claim's boot fails, by this process's own count."""
+    uid = claim.metadata.uid
+    if claim.call == Call.DELETE_NODES and not claim.rebooting:
+        return ctx.since("given up", uid)  # cluster-autoscaler has stopped waiting.
+    started_at = ctx.since("boot", uid) if claim.state.started_at else None
+    return claims.boot_deadline(ctx.view, claim, ctx.now, ctx.since("request", uid), started_at)
+
+
 async def run(ctx: SlotContext, claim: Claim) -> None:
     """Follow the startup pod until the kubelet reports, the pod fails or the deadline passes."""
-    deadline = claims.boot_deadline(ctx.view, claim, ctx.now)
+    deadline = deadline_of(ctx, claim)
     overdue_at = max(deadline, ctx.cluster.kubelets_due)
     ctx.requeue_at(overdue_at)
     if overdue := ctx.deadline_passed(overdue_at):
@@ -27,7 +36,7 @@ async def run(ctx: SlotContext, claim: Claim) -> None:
             Reason.NODE_NOT_READY,
             f"node {ctx.node_name} is back, and its readiness is being checked",
         )
-        await ctx.report(claim, status_reason, returned_at=ctx.now)
+        await ctx.report(claim, status_reason, returned_at=ctx.now, look=look.outdated(claim))
         ctx.emit_event(events.kubelet_returned(ctx.node_name), claim)
         return
     if overdue:
@@ -35,6 +44,10 @@ async def run(ctx: SlotContext, claim: Claim) -> None:
         return
 
     await node.park(ctx)
+    if claim.state.startup is None:
+        if not await _look_first(ctx, claim, deadline):
+            return
+        claim = ctx.claim(claim.name)
     # A startup script may wait for the node to be Ready, so it gets the readiness gate's time too.
     limit = max(deadline, ctx.now) - ctx.now + ctx.view.settings.readiness_gate_timeout
     claim, ended = await power_jobs.follow(ctx, claim, Direction.STARTUP, limit)
@@ -50,6 +63,23 @@ async def run(ctx: SlotContext, claim: Claim) -> None:
         await boot_failure.startup_failed(ctx, claim, ended)
 
 
+async def _look_first(ctx: SlotContext, claim: Claim, deadline: datetime) -> bool:
+    """Read the power state for a startup that cannot, and return whether that is now requested."""
+    last = claim.present_look
+    pause = last and last.ended_at and power_drivers.pause_after(ctx.view.slot.spec.power, last)
+    again = bool(last and pause and ctx.wait_is_over(ctx.since("look ended", last.job) + pause))
+    run = await look.follow(ctx, claim, again)
+    if run is None or evidence.may_start_after(ctx.view, claim, run):
+        await power_jobs.request(ctx, claim, Direction.STARTUP, look=run)
+        return True
+    status_reason = look.waiting(run)
+    if run.reading:
+        wait = f"waiting for the kubelet of {ctx.node_name} until {format_time(deadline)}"
+        status_reason = StatusReason(Reason.WAITING_FOR_KUBELET, f"{look.describe(run)}; {wait}")
+    await ctx.report(claim, status_reason, look=run)
+    return False
+
+
 async def _wait_for_kubelet(
     ctx: SlotContext, claim: Claim, ended: PowerRun, deadline: datetime
 ) -> None:
@@ -62,13 +92,13 @@ async def _wait_for_kubelet(
     same_driver = ended.driver == power_drivers.chosen(spec, Direction.STARTUP)
     pause = power_drivers.repeat_after(spec, ended) if same_driver else None
     if pause:
-        repeat_at = (ended.ended_at or ctx.now) + pause
+        repeat_at = ctx.since("startup ended", ended.job) + pause
         if ctx.deadline_passed(repeat_at):
             await power_jobs.request(ctx, claim, Direction.STARTUP)
             return
         ctx.requeue_at(repeat_at)
     message = (
-        f"{job_policy.describe_run(Direction.STARTUP, ended)}; "
+        f"{boot_failure.describe_startup(ended)}; "
         f"waiting for the kubelet of {ctx.node_name} until {format_time(deadline)}"
     )
     await ctx.report(claim, StatusReason(Reason.WAITING_FOR_KUBELET, message))

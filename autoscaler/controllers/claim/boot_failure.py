@@ -7,10 +7,10 @@ from autoscaler.api import keys
 from autoscaler.api.claim import Call, Claim, ClaimPhase, Direction, PowerRun, Request
 from autoscaler.api.reasons import Reason
 from autoscaler.api.scalars import format_time
-from autoscaler.controllers.claim import power_jobs, preconditions
+from autoscaler.controllers.claim import look, power_jobs, preconditions, shutdown
 from autoscaler.controllers.context import SlotContext
 from autoscaler.kube.errors import ConflictError
-from autoscaler.policy import node_marks
+from autoscaler.policy import evidence, node_marks
 from autoscaler.policy import power_jobs as job_policy
 from autoscaler.policy.conditions import StatusReason
 
@@ -47,32 +47,50 @@ async def _move_request(ctx: SlotContext, claim: Claim) -> str | None:
     return None
 
 
+def describe_startup(run: PowerRun) -> str:
+    """Return how far the startup got, as a clause that says so if it found the machine on."""
+    progress = job_policy.describe_run(Direction.STARTUP, run)
+    if run.found_on and run.reading and run.reading.is_on:
+        return f"it is on, but no kubelet reports: {progress}"
+    return progress
+
+
 async def timed_out(ctx: SlotContext, claim: Claim, deadline: datetime) -> None:
-    """Fail the claim with BootTimeout. The finalizing stage then calls `power_down`."""
+    """Fail the claim with BootTimeout, or with ClusterFault if the machine is not to blame.
+
+    After a BootTimeout the finalizing stage calls `power_down`.
+    """
     startup = power_jobs.startup_now(ctx, claim)
     message = f"the kubelet of {ctx.node_name} was not back by {format_time(deadline)}"
     if startup:
-        message += f"; {job_policy.describe_run(Direction.STARTUP, startup)}"
-    await ctx.end(
-        claim, ClaimPhase.FAILED, StatusReason(Reason.BOOT_TIMEOUT, message), startup=startup
-    )
+        message += f"; {describe_startup(startup)}"
+    elif claim.state.look:
+        message += f"; {look.describe(claim.state.look)}"
+    reason, latest = Reason.BOOT_TIMEOUT, startup or claim.state.look
+    ended = claim.but(status=claim.state.but(startup=startup))
+    if latest and latest.cluster_fault:
+        reason = Reason.CLUSTER_FAULT
+        message += "; the cluster refused its Job or pod, so the slot is not set aside"
+    elif not evidence.may_switch_off_silent(ctx.view, ended, cut=False):
+        message += f"; {evidence.why_left_on(ended)}"
+    await ctx.end(claim, ClaimPhase.FAILED, StatusReason(reason, message), startup=startup)
 
 
 async def power_down(ctx: SlotContext, claim: Claim) -> bool:
-    """Run the shutdown pod once after a missed deadline. Return whether nothing is left to do."""
-    shutdown = claim.state.shutdown
-    if shutdown is None or not power_jobs.has_job(ctx, shutdown):
+    """Switch off a machine that missed its deadline, if it is known to have been off before.
+
+    Return whether nothing is left to do.
+    """
+    run = claim.state.shutdown
+    if run is None or not power_jobs.has_job(ctx, run):
         await ctx.reread_node()
         if preconditions.blocked_reason(ctx, claim, Direction.SHUTDOWN):
             return True
-        # A machine that was on before we asked is not ours to switch off.
-        startup = claim.state.startup
-        if not job_policy.may_have_run(startup) or (startup and startup.found_on):
-            await power_jobs.wait_for_other_jobs(ctx)
+        if not evidence.may_switch_off_silent(ctx.view, claim, cut=bool(run and run.cut)):
             return True
-    if shutdown is None:
+    if run is None:
         claim = await power_jobs.request(ctx, claim, Direction.SHUTDOWN)
     if ctx.view.node:
         await ctx.edit_node(node_marks.cordon_and_hide(ctx.view.node, ctx.view.foreign_cordon))
-    _, result = await power_jobs.shut_down(ctx, claim)
+    _, result = await shutdown.shut_down(ctx, claim)
     return result is not None

@@ -18,12 +18,15 @@ _MOST_NAMES = 3
 async def run(ctx: SlotContext, force: bool = False) -> str | None:
     """Evict the node's workload pods. Return what the drain still waits for, or None.
 
-    With `force` nothing is evicted, and only other machines' power pods are waited for.
+    That includes the volumes of the pods that have gone. With `force` nothing is evicted, and only
+    other machines' power pods are waited for.
     """
     waits = []
     for pod in ctx.cluster.pods_by_node[ctx.node_name]:
         if pod.is_workload and (wait := await _evict(ctx, pod, force)):
             waits.append(f"pod {pod.metadata.namespace}/{pod.name} {wait}")
+    if not (waits or force) and ctx.view.node and ctx.view.reporting:
+        waits = [f"volume {name} is still attached" for name in ctx.view.node.volumes]
     more = f"; and {len(waits) - _MOST_NAMES} more" if len(waits) > _MOST_NAMES else ""
     return "; ".join(sorted(waits)[:_MOST_NAMES]) + more or None
 

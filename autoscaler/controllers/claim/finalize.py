@@ -3,13 +3,14 @@
 from dataclasses import replace
 
 from autoscaler.api import keys
-from autoscaler.api.claim import Call, Claim
+from autoscaler.api.claim import Call, Claim, Direction
 from autoscaler.api.group import NodeObject
 from autoscaler.api.reasons import Reason
 from autoscaler.controllers import events, node
-from autoscaler.controllers.claim import boot_failure
+from autoscaler.controllers.claim import boot_failure, hand_shutdown
 from autoscaler.controllers.context import SlotContext
-from autoscaler.policy import claims, node_marks
+from autoscaler.policy import claims, node_marks, power_jobs
+from autoscaler.policy.conditions import StatusReason
 
 
 async def run(ctx: SlotContext, claim: Claim) -> None:
@@ -18,6 +19,9 @@ async def run(ctx: SlotContext, claim: Claim) -> None:
     reason = claim.state.reason
     if reason == Reason.BOOT_TIMEOUT and not await boot_failure.power_down(ctx, claim):
         return
+    if reason == Reason.SHUT_DOWN_BY_HAND and not await hand_shutdown.is_over(ctx, claim):
+        return
+    await _restore_ending(ctx, ctx.claim(claim.name))
 
     if not ctx.view.reporting:
         await node.park(ctx)
@@ -30,9 +34,19 @@ async def run(ctx: SlotContext, claim: Claim) -> None:
         await _delete_node(ctx, claim)
     elif reason == Reason.SHUTDOWN_REFUSED:
         await _return_to_service(ctx, claim)
-    elif reason == Reason.MACHINE_GONE:
+    elif reason in (Reason.MACHINE_GONE, Reason.SHUT_DOWN_BY_HAND):
         await _wake_again(ctx, claim)
     await ctx.remove_finalizer(ctx.claim(claim.name))
+
+
+async def _restore_ending(ctx: SlotContext, claim: Claim) -> None:
+    """Replace the text of the last wait with how the claim ended, and what was done after that."""
+    ending, shutdown = claim.ending, claim.state.shutdown
+    if claim.state.reason == Reason.BOOT_TIMEOUT and shutdown:
+        afterwards = f"; afterwards {power_jobs.describe_run(Direction.SHUTDOWN, shutdown)}"
+        ending = ending.removesuffix(afterwards) + afterwards
+    if ending != claim.message:
+        await ctx.report(claim, StatusReason(claim.state.reason or "", ending), ending=ending)
 
 
 async def _continue_reboot(ctx: SlotContext, claim: Claim) -> None:
@@ -88,8 +102,9 @@ async def _return_to_service(ctx: SlotContext, claim: Claim) -> None:
 
 
 async def _wake_again(ctx: SlotContext, claim: Claim) -> None:
-    """Wake a lost machine with a new claim, if the old claim's `holdUntil` is still ahead."""
+    """Wake a machine that went down with a new claim, if someone's `holdUntil` is still ahead."""
     until = claim.spec.hold_until
-    wanted = until is not None and until > ctx.now and not claim.deleting
+    backs_off = keys.CAUSE in claim.annotations  # That hold of ours wants no machine on.
+    wanted = until is not None and until > ctx.now and not (claim.deleting or backs_off)
     if wanted and ctx.view.may_wake and ctx.view.live_claim is None:
         await ctx.new_claim(Call.HOLD, hold_until=until)

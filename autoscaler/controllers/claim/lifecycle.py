@@ -7,19 +7,22 @@ claim is live until it is deleted, gets a `spec.stop`, or ends in the phase fail
 |----------------|------------------------------|--------------------------------------------------|
 | unclaimed      | absent                       | launching: a claim is made, by someone else or,  |
 |                |                              |   for a machine that is found running, by us     |
-| launching      | live, in the phase pending   | booting: the startup pod is requested            |
+| launching      | live, in the phase pending   | booting: nothing forbids the startup pod         |
 |                |                              | readiness gate: the machine is running already   |
 |                |                              | unclaimed: the claim is cancelled or deleted     |
 |                |                              | releasing: the claim gets a `stop`               |
 | booting        | live, in the phase booting,  | readiness gate: the kubelet reports              |
-|                | with no `returnedAt`         | finalizing: StartupFailed or BootTimeout         |
+|                | with no `returnedAt`         | finalizing: StartupFailed, BootTimeout or        |
+|                |                              |   ClusterFault                                   |
 |                |                              | releasing: the claim is deleted or gets a `stop` |
 | readiness gate | live, in the phase booting,  | in service: every check passes, or time is up    |
-|                | with `returnedAt`            | releasing: the claim is deleted or gets a `stop` |
-| in service     | live, in the phase ready     | finalizing: MachineGone, after a long silence    |
+|                | with `returnedAt`            | finalizing: ShutDownByHand                       |
+|                |                              | releasing: the claim is deleted or gets a `stop` |
+| in service     | live, in the phase ready     | finalizing: ShutDownByHand, or MachineGone once  |
+|                |                              |   it reads as off or has long been silent        |
 |                |                              | releasing: the claim is deleted or gets a `stop` |
 | releasing      | deleted or has a `stop`, and | finalizing: PoweredOff, BootedAgain, Cancelled,  |
-|                | has not ended                |   ShutdownRefused or MachineGone                 |
+|                | has not ended                |   ShutdownRefused, ShutDownByHand or MachineGone |
 | finalizing     | failed or completed, and     | unclaimed: our finalizer is removed              |
 |                | still has our finalizer      | launching: the same, with a new claim waiting    |
 
@@ -34,8 +37,8 @@ from autoscaler.controllers.claim import (
     boot,
     finalize,
     in_service,
+    job_cleanup,
     launch,
-    power_jobs,
     readiness_gate,
     release,
     unclaimed,
@@ -85,8 +88,9 @@ async def advance(ctx: SlotContext) -> None:
         if claim is None and ctx.view.acting_claim is None:
             break  # The slot stays unclaimed.
     await _settle_other_claims(ctx)
-    await power_jobs.clear_stranded_pods(ctx)
-    await power_jobs.expire_jobs(ctx)
+    await job_cleanup.run(ctx)
+    for claim in ctx.view.claims:
+        await ctx.update_claim(claim, claims.with_progress(claim))
 
 
 async def _settle_other_claims(ctx: SlotContext) -> None:

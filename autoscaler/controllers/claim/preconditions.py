@@ -7,6 +7,7 @@ from autoscaler.api.reasons import Reason
 from autoscaler.controllers import removal
 from autoscaler.controllers.context import SlotContext
 from autoscaler.kube.errors import ApiError
+from autoscaler.policy import power_jobs
 from autoscaler.policy.conditions import StatusReason
 from autoscaler.state import lockout
 
@@ -36,14 +37,18 @@ def stop_expired(ctx: SlotContext, claim: Claim) -> StatusReason | None:
     An order does not expire once its machine has gone down. The order's deadline is also scheduled
     as a reconcile.
     """
-    stop, run = claim.stop, claim.state.shutdown
-    if stop is None or (not ctx.view.reporting and (stop.off or (run and run.attempt > 1))):
+    view, stop, run = ctx.view, claim.stop, claim.state.shutdown
+    delivered = run is not None and power_jobs.was_delivered(run)
+    if stop is None or (not view.reporting and (stop.off or delivered)):
         return None
-    cause = lockout.why_needed(ctx.cluster, ctx.view)
-    if stop.deadline:
-        ctx.requeue_at(stop.deadline)
-        if ctx.deadline_passed(stop.deadline):
-            cause = f"{stop.by} has timed out, or was deleted"
+    cause = lockout.why_needed(ctx.cluster, view)
+    if view.node and stop.boot_id not in ("", view.boot_id) and not delivered:
+        cause = f"the machine has booted again since {stop.by} gave its order"
+    deadline = stop.deadline
+    if deadline and stop.given_at:
+        deadline = ctx.since("order", claim.metadata.uid) + (deadline - stop.given_at)
+    if stop.withdrawn or (deadline and ctx.wait_is_over(deadline)):
+        cause = f"{stop.by} has timed out, or was deleted"
     return StatusReason(Reason.CANCELLED, cause) if cause else None
 
 

@@ -4,8 +4,9 @@ from datetime import datetime, timedelta
 
 from autoscaler.api.claim import Call, Claim, ClaimPhase
 from autoscaler.api.reasons import Reason
+from autoscaler.api.scalars import format_time
 from autoscaler.controllers import events
-from autoscaler.controllers.claim import power_jobs
+from autoscaler.controllers.claim import hand_shutdown, power_jobs
 from autoscaler.controllers.context import SlotContext
 from autoscaler.policy import node_marks, readiness_gate, resume
 from autoscaler.policy.conditions import StatusReason
@@ -17,7 +18,7 @@ _SLICES_WIPED_AFTER = timedelta(seconds=30)
 
 async def run(ctx: SlotContext, claim: Claim) -> None:
     """Put the claim in service once the gate has opened."""
-    if await open_unless_blocked(ctx, claim):
+    if await hand_shutdown.ends_claim(ctx, claim) or await open_unless_blocked(ctx, claim):
         return
     claim = await ctx.report(claim, in_service(ctx), phase=ClaimPhase.READY, ready_at=ctx.now)
     ctx.emit_event(events.claim_ready(claim), claim)
@@ -28,14 +29,15 @@ def in_service(ctx: SlotContext) -> StatusReason:
     return StatusReason(Reason.IN_SERVICE, f"node {ctx.node_name} is in service")
 
 
-def _slices_count_from(ctx: SlotContext, claim: Claim) -> datetime | None:
-    """Return the time before which a ResourceSlice is stale, or None if every slice counts."""
-    returned = claim.state.returned_at
-    if not (ctx.view.slices and returned) or claim.call == Call.SHUTDOWN_REFUSED:
+def _slices_count_from(ctx: SlotContext, claim: Claim, returned: datetime) -> datetime | None:
+    """Return the time before which a ResourceSlice is stale, or None if every slice counts.
+
+    Like a slice's own time, it is by the API server's clock.
+    """
+    if not ctx.view.slices or claim.call == Call.SHUTDOWN_REFUSED:
         return None
-    wiped_at = returned + _SLICES_WIPED_AFTER
-    ctx.requeue_at(wiped_at)
-    return None if ctx.deadline_passed(wiped_at) else claim.state.started_at
+    wiped = ctx.wait_is_over(returned + _SLICES_WIPED_AFTER)
+    return None if wiped else claim.metadata.creation_timestamp
 
 
 async def open_unless_blocked(ctx: SlotContext, claim: Claim) -> bool:
@@ -48,8 +50,8 @@ async def open_unless_blocked(ctx: SlotContext, claim: Claim) -> bool:
     if node and not node_marks.is_parked(node):
         return False
     # A Node that is deleted and registers again while in service gets the whole timeout again.
-    starts = (claim.state.returned_at, node.metadata.creation_timestamp if node else None)
-    deadline = max(filter(None, starts), default=ctx.now) + ctx.view.settings.readiness_gate_timeout
+    returned = ctx.since("gate", claim.metadata.uid, node.metadata.uid if node else None)
+    deadline = returned + ctx.view.settings.readiness_gate_timeout
 
     blocker: StatusReason | None = StatusReason(
         Reason.WAITING_FOR_KUBELET, f"node {ctx.node_name} was deleted"
@@ -60,17 +62,19 @@ async def open_unless_blocked(ctx: SlotContext, claim: Claim) -> bool:
         plugins_ready_at = resume.plugins_ready_at(
             ctx.view, node, claim.state.plugins_ready_at, ctx.now
         )
-        if plugins_ready_at:
-            ctx.requeue_at(plugins_ready_at + resume.NEXT_REPORT)
-        stale = resume.blocker(ctx.view, node, plugins_ready_at, ctx.now)
+        ready_since = plugins_ready_at and ctx.since("plugins", format_time(plugins_ready_at))
+        if ready_since:
+            ctx.requeue_at(ready_since + resume.NEXT_REPORT)
+        stale = resume.blocker(ctx.view, node, ready_since, ctx.now)
         # A driver that is back after a resume keeps the slices that it finds.
         driver_back = plugins_ready_at and resume.has_dra_driver(ctx.view)
-        since = None if driver_back else _slices_count_from(ctx, claim)
+        since = None if driver_back else _slices_count_from(ctx, claim, returned)
         blocker = readiness_gate.blocker(ctx.view, node, since, stale)
-    if blocker and not ctx.deadline_passed(deadline):
-        ctx.requeue_at(deadline)
+    waits = blocker and not ctx.wait_is_over(deadline)
+    # No timeout lets pods onto a machine that our own pod may be about to switch off.
+    if wait := readiness_gate.pending_toggle(ctx.view) or (blocker if waits else None):
         startup = power_jobs.startup_now(ctx, claim)
-        await ctx.report(claim, blocker, startup=startup, plugins_ready_at=plugins_ready_at)
+        await ctx.report(claim, wait, startup=startup, plugins_ready_at=plugins_ready_at)
         return True
     if node:
         await ctx.edit_node(node_marks.unpark(node))

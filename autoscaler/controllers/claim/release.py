@@ -3,11 +3,20 @@
 from autoscaler.api import keys
 from autoscaler.api.claim import Claim, ClaimPhase, Direction, PowerRun
 from autoscaler.api.reasons import Reason
-from autoscaler.api.scalars import format_duration
+from autoscaler.api.scalars import format_duration, format_time
 from autoscaler.controllers import events
-from autoscaler.controllers.claim import drain, power_jobs, preconditions
+from autoscaler.controllers.claim import (
+    drain,
+    hand_shutdown,
+    in_service,
+    look,
+    power_jobs,
+    preconditions,
+    shutdown,
+    way_back,
+)
 from autoscaler.controllers.context import SlotContext
-from autoscaler.policy import node_marks, power_drivers, power_off
+from autoscaler.policy import evidence, node_marks, power_drivers, power_off
 from autoscaler.policy import power_jobs as job_policy
 from autoscaler.policy.conditions import StatusReason
 from autoscaler.policy.power_off import Verdict
@@ -15,8 +24,11 @@ from autoscaler.policy.power_off import Verdict
 
 async def run(ctx: SlotContext, claim: Claim) -> None:
     """Take the release as far as it can go now, and end the claim once the result is clear."""
-    shutdown = claim.state.shutdown
-    under_way = shutdown is not None and power_jobs.has_job(ctx, shutdown)
+    latest = claim.state.shutdown
+    under_way = latest is not None and power_jobs.has_job(ctx, latest)
+    told_to_stop = under_way or (latest is not None and job_policy.was_delivered(latest))
+    if not told_to_stop and claim.state.returned_at and await hand_shutdown.ends_claim(ctx, claim):
+        return
     if not under_way and (expired := preconditions.stop_expired(ctx, claim)):
         await _give_up(ctx, claim, expired.message)
         return
@@ -26,11 +38,8 @@ async def run(ctx: SlotContext, claim: Claim) -> None:
         claim = ctx.claim(claim.name)
 
     guarded = None if under_way else ctx.view.guarded
-    # A guarded node is not cordoned, unless cluster-autoscaler has tainted it already. Then we take
-    # over its taint and cordon, so that we can remove them again.
-    if (node := ctx.view.node) and (not guarded or node.taint(keys.TO_BE_DELETED)):
-        await ctx.edit_node(node_marks.taint_for_deletion(node, ctx.view.foreign_cordon, ctx.now))
     if guarded:
+        await _take_over_taint(ctx)
         # A guard that cannot read its objects may be able to in a moment, so wait for it.
         if ctx.view.holds_in_force[0].blind:
             await _wait_or_give_up(ctx, claim, guarded)
@@ -38,22 +47,70 @@ async def run(ctx: SlotContext, claim: Claim) -> None:
             await _give_up(ctx, claim, guarded.message)
         return
 
-    if not under_way and (blocked := await drain.run(ctx, claim.forced)):
-        await _wait_or_give_up(ctx, claim, StatusReason(Reason.DRAINING, blocked))
-        return
-    if shutdown is None:
-        # A hung machine ignores a graceful shutdown, and its silence would be taken for off.
-        cut = bool(
-            claim.stop and not ctx.view.reporting and power_drivers.cutter(ctx.view.slot.spec.power)
-        )
-        if cut and not await _confirm_silence(ctx):
+    await _taint_for_deletion(ctx)
+    if not under_way:
+        if not (ctx.view.reporting or evidence.may_switch_off_silent(ctx.view, claim, cut=False)):
+            await _leave_alone(ctx, claim)
             return
-        claim = await power_jobs.request(ctx, claim, Direction.SHUTDOWN, cut=cut)
-        if cut:
-            ctx.emit_event(events.cutting_power(ctx.node_name, "the kubelet is silent"), claim)
-    claim, result = await power_jobs.shut_down(ctx, claim)
+        if blocked := await drain.run(ctx, claim.forced):
+            await _wait_or_give_up(ctx, claim, StatusReason(Reason.DRAINING, blocked))
+            return
+    if latest is None and not await _request_shutdown(ctx, claim):
+        return
+    claim, result = await shutdown.shut_down(ctx, ctx.claim(claim.name))
     if result:
         await _conclude(ctx, claim, *result)
+
+
+async def _taint_for_deletion(ctx: SlotContext) -> None:
+    if node := ctx.view.node:
+        await ctx.edit_node(node_marks.taint_for_deletion(node, ctx.view.foreign_cordon, ctx.now))
+
+
+async def _take_over_taint(ctx: SlotContext) -> None:
+    """Make cluster-autoscaler's taint and cordon ours, so that we can remove them again."""
+    if ctx.view.node and ctx.view.node.taint(keys.TO_BE_DELETED):
+        await _taint_for_deletion(ctx)
+
+
+async def _request_shutdown(ctx: SlotContext, claim: Claim) -> bool:
+    """Request the next shutdown run, and return True unless that has to wait."""
+    latest = claim.state.shutdown
+    # A hung machine ignores a graceful shutdown, and its silence would be taken for off.
+    hung = not (ctx.view.reporting or (latest and job_policy.was_delivered(latest)))
+    cut = bool(claim.forced and hung and power_drivers.cutter(ctx.view.slot.spec.power))
+    if cut and not await _confirm_silence(ctx):
+        return False
+    claim = await power_jobs.request(ctx, claim, Direction.SHUTDOWN, cut=cut)
+    if cut:
+        ctx.emit_event(events.cutting_power(ctx.node_name, "the kubelet is silent"), claim)
+    return True
+
+
+async def _leave_alone(ctx: SlotContext, claim: Claim) -> None:
+    """End the release of a silent machine that we could not drain, and send it no command."""
+    if not (claim.state.returned_at or claim.stop):
+        cause = f"deleted before the kubelet had reported; {evidence.why_left_on(claim)}"
+        await ctx.end(claim, ClaimPhase.COMPLETED, StatusReason(Reason.CANCELLED, cause))
+        return
+    run = await look.follow(ctx, claim)
+    seen = f"; {look.describe(run)}" if run else ""
+    if look.reads_off(ctx, run):
+        status_reason = StatusReason(Reason.POWERED_OFF, f"the machine was off already{seen}")
+        await ctx.end(claim, ClaimPhase.COMPLETED, status_reason, look=run)
+        return
+    cause = f"the kubelet of {ctx.node_name} is silent, so the machine cannot be drained{seen}"
+    # The janitor's order has a timeout of its own, and is mostly given for a long silence.
+    due = ctx.cluster.kubelets_due
+    if not claim.stop:
+        due = in_service.lost_at(ctx, ctx.silent_since(claim) or ctx.now)
+    if not ctx.wait_is_over(due) or (run and not run.ended_at):
+        message = f"{cause}; waiting for it until {format_time(due)}"
+        await ctx.report(claim, StatusReason(Reason.KUBELET_SILENT, message), look=run)
+        return
+    remedy = "to switch it off all the same, make a RebootNode or TerminateNode with force: true"
+    status_reason = StatusReason(Reason.MACHINE_GONE, f"{cause}; nothing was powered off: {remedy}")
+    await ctx.end(claim, ClaimPhase.FAILED, status_reason, look=run)
 
 
 async def _begin_drain(ctx: SlotContext, claim: Claim) -> bool:
@@ -77,6 +134,14 @@ async def _begin_drain(ctx: SlotContext, claim: Claim) -> bool:
     if wait := preconditions.maintenance(ctx) or preconditions.janitor(ctx, claim):
         await ctx.report(claim, wait)
         return False
+    if (
+        ctx.view.reporting
+        and not ctx.view.guarded
+        and (cause := await way_back.obstacle(ctx, claim))
+    ):
+        await _take_over_taint(ctx)
+        await _give_up(ctx, claim, cause)
+        return False
     status_reason = StatusReason(Reason.DRAINING, f"draining node {ctx.node_name}")
     claim = await ctx.report(claim, status_reason, released_at=ctx.now)
     ctx.emit_event(events.claim_released(claim), claim)
@@ -88,8 +153,7 @@ async def _confirm_silence(ctx: SlotContext) -> bool:
 
     Until every kubelet has had time to report, this returns False and schedules a reconcile.
     """
-    if not ctx.deadline_passed(ctx.cluster.kubelets_due):
-        ctx.requeue_at(ctx.cluster.kubelets_due)
+    if not ctx.wait_is_over(ctx.cluster.kubelets_due):
         return False
     await ctx.reread_node()
     return not ctx.view.reporting
@@ -98,14 +162,12 @@ async def _confirm_silence(ctx: SlotContext) -> bool:
 async def _wait_or_give_up(ctx: SlotContext, claim: Claim, status_reason: StatusReason) -> None:
     """Report what the drain waits for, or give up if it has outlasted `drainTimeout`."""
     allowed = ctx.view.settings.drain_timeout
-    deadline = (claim.state.released_at or ctx.now) + allowed
-    ctx.requeue_at(deadline)
-    if ctx.deadline_passed(deadline):
+    if ctx.wait_is_over(ctx.since("drain", claim.metadata.uid) + allowed):
         await _give_up(
             ctx, claim, f"the drain took over {format_duration(allowed)}: {status_reason.message}"
         )
     else:
-        await ctx.report(claim, status_reason)
+        await ctx.report(claim, status_reason, look=look.outdated(claim))
 
 
 async def _conclude(ctx: SlotContext, claim: Claim, ended: PowerRun, verdict: Verdict) -> None:
@@ -121,7 +183,7 @@ async def _conclude(ctx: SlotContext, claim: Claim, ended: PowerRun, verdict: Ve
             )
             await ctx.end(claim, ClaimPhase.COMPLETED, status_reason)
         case Verdict.RETRY:
-            await power_jobs.request(ctx, claim, Direction.SHUTDOWN)
+            await _request_shutdown(ctx, claim)
         case Verdict.REFUSED | Verdict.UNCONFIRMED:
             await _give_up(ctx, claim, f"{progress} (attempt {ended.attempt})")
 

@@ -1,11 +1,14 @@
 """The unclaimed stage: a machine that runs is given a claim, and one that does not is parked."""
 
+from datetime import timedelta
+
+from autoscaler.api import keys
 from autoscaler.api.claim import Call, Direction
 from autoscaler.api.reasons import Reason
-from autoscaler.controllers import node
-from autoscaler.controllers.claim import power_jobs
+from autoscaler.controllers import events, node
+from autoscaler.controllers.claim import job_cleanup
 from autoscaler.controllers.context import SlotContext
-from autoscaler.policy import node_marks
+from autoscaler.policy import comebacks, node_marks
 from autoscaler.policy.conditions import StatusReason
 
 
@@ -13,41 +16,54 @@ async def run(ctx: SlotContext) -> None:
     """Adopt a running machine, or park its Node. Wake a lost machine that a guard needs."""
     if await unfinished_shutdown(ctx):
         return
+    last = ctx.view.last_claim
+    unclaimed_since = ctx.since("unclaimed", last.name if last else None)
     if ctx.view.up:
-        await ctx.new_claim(Call.ADOPT)
+        await _adopt(ctx, ctx.now - unclaimed_since)
         return
     await node.park(ctx)
     if ctx.view.owed_a_wake:
         await ctx.new_claim(Call.HOLD)
 
 
+async def _adopt(ctx: SlotContext, unclaimed_for: timedelta) -> None:
+    """Claim a running machine. One that keeps coming back by itself is kept on for a while."""
+    if (comeback := comebacks.judge(ctx.view.slot.status, unclaimed_for)) is None:
+        await ctx.new_claim(Call.ADOPT)
+        return
+    annotations = {keys.UNASKED_BOOTS: str(comeback.times)}
+    if comeback.hold is None:
+        await ctx.new_claim(Call.ADOPT, annotations=annotations)
+        return
+    until = ctx.now + comeback.hold
+    annotations[keys.CAUSE] = comeback.cause
+    await ctx.new_claim(Call.ADOPT, hold_until=until, annotations=annotations)
+    ctx.emit_event(events.machine_came_back(comeback.cause, until))
+    # Disable scale-down before the cordon comes off, or cluster-autoscaler asks again at once.
+    await node.sync_node(ctx)
+
+
 async def unfinished_shutdown(ctx: SlotContext) -> StatusReason | None:
-    """Wait out a shutdown whose claim has gone, until the machine is clearly on or off.
+    """Wait out a shutdown that no claim follows, until the machine is clearly on or off.
 
     Return the reason to wait, or None when there is no such shutdown any more.
     """
     view = ctx.view
     if job := view.active_job(Direction.SHUTDOWN):
-        await power_jobs.withdraw_waiting_shutdowns(ctx)
+        await job_cleanup.withdraw_waiting_shutdowns(ctx)
+        ctx.cluster.stopwatch.forget(view.slot.name, "stopping")
         return StatusReason(
             Reason.WAITING_FOR_POWER_OFF, f"the shutdown pod of Job {job} can still run"
         )
     if view.node is None or view.stopping_since is None:
         return None
-    if silent_since := view.node.silent_since:
-        clear_at = max(silent_since, view.stopping_since) + view.settings.power_off_settle
-    else:
-        ends = [
-            job.verdict.last_transition_time
-            for job in view.jobs_for(Direction.SHUTDOWN)
-            if job.verdict
-        ]
-        clear_at = max(filter(None, (view.stopping_since, *ends))) + view.settings.shutdown_timeout
-    if not ctx.deadline_passed(clear_at):
-        ctx.requeue_at(clear_at)
+    # The wait begins again when the kubelet falls silent.
+    since = ctx.since("stopping", view.stopping_since, view.node.silent_since)
+    allowed = view.settings.shutdown_timeout if view.reporting else view.settings.power_off_settle
+    if not ctx.wait_is_over(since + allowed):
         return StatusReason(
             Reason.WAITING_FOR_POWER_OFF,
-            "the machine was told to shut down earlier; waiting to see whether it does",
+            "the machine has begun to shut down, or was told to; waiting to see whether it does",
         )
     await ctx.edit_node(node_marks.forget_stop(view.node))
     return None

@@ -10,8 +10,9 @@ from datetime import datetime
 from autoscaler.api import keys
 from autoscaler.api.claim import Claim
 from autoscaler.api.config import ALL_GUARDS, Guard
-from autoscaler.api.core import Pod
+from autoscaler.api.core import Node, Pod
 from autoscaler.api.reasons import Reason
+from autoscaler.api.slot import RememberedGuard, Slot
 from autoscaler.policy.guards import (
     cluster_autoscaler,
     control_plane,
@@ -36,6 +37,12 @@ RULES: Mapping[Guard, GuardRule] = {
 """Every guard. If several hold one machine, the first gives `Held` its reason."""
 
 
+_REMEMBERED = (
+    "it held the machine when its Node was deleted; if that no longer applies, delete the slot and "
+    "apply it again"
+)
+
+
 @dataclass(frozen=True)
 class Hold:
     """One guard's demand that one machine stay on."""
@@ -44,6 +51,8 @@ class Hold:
     reason: Reason
     cause: str
     until: datetime | None = None
+    remembered: bool = False
+    """Whether only an earlier Node of the machine showed the cause."""
 
     @property
     def message(self) -> str:
@@ -79,7 +88,33 @@ def guard_holds(facts: NodeFacts, enabled: Collection[Guard], now: datetime) -> 
         for rule in rules
         if rule.name in facts.unreadable
     ]
+    holds += [
+        Hold(rule.name, rule.reason, _REMEMBERED, remembered=True)
+        for rule in rules
+        if rule.name in facts.remembered and not any(hold.guard is rule.name for hold in holds)
+    ]
     return tuple(hold for hold in holds if hold.until is None or hold.until > now)
+
+
+def _memories(slot: Slot) -> tuple[RememberedGuard, ...]:
+    return (slot.status and slot.status.remembered_guards) or ()
+
+
+def recall(slot: Slot, node: Node | None) -> list[Guard]:
+    """Return the guards that held the slot's machine under another Node than `node`."""
+    uid = node.metadata.uid if node else None
+    return [memory.guard for memory in _memories(slot) if memory.node_uid != uid]
+
+
+def remember(slot: Slot, node: Node | None, holds: Sequence[Hold]) -> tuple[RememberedGuard, ...]:
+    """Return what the slot's status must keep of these holds, for when the Node is deleted."""
+    lasting = [hold for hold in holds if RULES[hold.guard].outlives_node and not hold.blind]
+    before = {memory.guard: memory.node_uid for memory in _memories(slot)}
+    uids = {
+        hold.guard: node.metadata.uid if node and not hold.remembered else before.get(hold.guard)
+        for hold in lasting
+    }
+    return tuple(RememberedGuard(guard=guard, node_uid=uid) for guard, uid in uids.items() if uid)
 
 
 def matters(pod: Pod, own_host: str) -> bool:

@@ -16,4 +16,7 @@ def _check(facts: NodeFacts) -> Iterator[Cause]:
         yield Cause("the node is in the control plane")
 
 
-RULE = GuardRule(Guard.CONTROL_PLANE, Reason.CONTROL_PLANE, _check, wakes_if_lost=True)
+# kubeadm labels a Node only as it joins, so one that registers again looks like a worker's.
+RULE = GuardRule(
+    Guard.CONTROL_PLANE, Reason.CONTROL_PLANE, _check, wakes_if_lost=True, outlives_node=True
+)

@@ -1,6 +1,6 @@
 """What a guard declares about itself, and the facts that it is given to judge a machine by."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Generic, TypeVar
@@ -31,6 +31,8 @@ class NodeFacts:
     """For each guard that cannot read one of its sources, why not."""
     own_host: str = ""
     """This process's host name: its pod's name or, outside a pod, its machine's."""
+    remembered: Collection[Guard] = ()
+    """The guards that held the machine under an earlier Node, which has been deleted."""
 
     def of_kind(self, kind: type[T]) -> list[T]:
         return [candidate for candidate in self.objects if isinstance(candidate, kind)]
@@ -75,6 +77,8 @@ class GuardRule:
     """Picks the pods that `check` looks for, so that a change to one is judged at once."""
     counts_waiting_pods: bool = False
     """Whether such a pod also counts while it is unscheduled and selects the node's hostname."""
+    outlives_node: bool = False
+    """Whether the hold is remembered, because its only sign would be lost with the Node."""
 
 
 def hostname_of(node_name: str, node: Node | None) -> str:

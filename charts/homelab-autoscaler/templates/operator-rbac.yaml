@@ -28,6 +28,8 @@ namespace:
   - {apiGroups: [infra.homecluster.dev], resources: [nodeclaims], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [infra.homecluster.dev], resources: [nodes/status, groups/status, nodeclaims/status], verbs: [patch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, create, patch, delete]}
+  # Only for a dry run of a slot's startup pod, before its machine is put to sleep.
+  - {apiGroups: [""], resources: [pods], verbs: [create]}
   - {apiGroups: [""], resources: [events], verbs: [list, watch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - apiGroups: [coordination.k8s.io]

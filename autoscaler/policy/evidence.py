@@ -1,0 +1,126 @@
+"""Decides whether a machine is ours to switch off. Silence is not "off".
+
+We switch off only a machine that we drained, or one that we know was off before we switched it on.
+A forced order of the janitor's is the one exception.
+"""
+
+from enum import Enum, auto
+
+from autoscaler.api.claim import Claim, PowerRun, RunState
+from autoscaler.api.power import Outcome, Source
+from autoscaler.api.slot import KnownState
+from autoscaler.policy import power_drivers, power_jobs
+from autoscaler.policy.slot_view import SlotView
+
+
+class KnownOff(Enum):
+    """How well it is known that a machine was off before its claim switched it on."""
+
+    NO = auto()
+    REMEMBERED = auto()
+    """It was off when last seen, and nothing has shown it on since. That permits no cut."""
+    READ = auto()
+    """A driver or a meter read it as off just before. That permits everything."""
+
+
+def known_off(claim: Claim) -> KnownOff:
+    """Return what the claim's boot knows. It is NO if we never sent the machine a startup."""
+    startup = claim.state.startup
+    if startup is None or startup.found_on or not power_jobs.may_have_run(startup):
+        return KnownOff.NO
+    if startup.found_off:
+        return KnownOff.READ
+    return KnownOff.REMEMBERED if claim.state.was_off else KnownOff.NO
+
+
+def carry_into_startup(run: PowerRun, last: PowerRun | None, look: PowerRun | None) -> PowerRun:
+    """Return a new startup run with what the one before it, or else the look, has found."""
+    if last is None:
+        read_off = look and look.reading and not look.reading.is_on
+        return run.but(found_off=True) if read_off else run
+    run = run.but(
+        found_on=last.found_on, found_off=last.found_off, cluster_fault=last.cluster_fault
+    )
+    if not power_jobs.may_have_run(last):
+        return run
+    worked = last.state is RunState.SUCCEEDED or (last.repeats and not last.unconfirmed)
+    return run.but(repeats=True, unconfirmed=None if worked else True)
+
+
+def carry_into_shutdown(run: PowerRun, last: PowerRun | None, view: SlotView) -> PowerRun:
+    """Return a new shutdown run with the boot that it is for, and whether that was told before."""
+    delivered = last is not None and power_jobs.was_delivered(last)
+    last_boot = last.boot_id if last and delivered else None
+    if view.reporting:
+        repeats = last_boot == view.boot_id
+        return run.but(silent_before=False, boot_id=view.boot_id, repeats=repeats or None)
+    return run.but(silent_before=True, boot_id=last_boot, repeats=delivered or None)
+
+
+def may_start_after(view: SlotView, claim: Claim, look: PowerRun) -> bool:
+    """Return whether a startup that cannot read the state may follow this look. It may toggle."""
+    if not look.ended_at:
+        return False
+    if look.reading:
+        return not look.reading.is_on
+    passing = look.outcome in (None, Outcome.UNREACHABLE)
+    if not passing or claim.state.was_off or not power_drivers.may_toggle(view.slot.spec):
+        return True
+    # A lost machine may be running its pods behind the very fault that hides it from its driver.
+    lost = view.slot.power.source is Source.SILENCE or view.slot.power.state is KnownState.ON
+    return look.attempt >= power_jobs.MOST_ATTEMPTS and not lost
+
+
+def may_switch_off_silent(view: SlotView, claim: Claim, cut: bool) -> bool:
+    """Return whether a machine whose kubelet is silent may be shut down or, with `cut`, cut."""
+    if claim.forced:
+        return True
+    run = claim.state.shutdown
+    if run and run.boot_id is not None and power_jobs.was_delivered(run):
+        # We drained this boot and told it to stop, which explains its silence.
+        return view.node is None or run.boot_id == view.boot_id
+    if claim.state.returned_at or claim.stop:
+        return False
+    # A machine behind a plug that stays on could not be woken again.
+    if cut or power_drivers.is_plug(view.slot.spec):
+        return known_off(claim) is KnownOff.READ
+    return known_off(claim) is not KnownOff.NO
+
+
+def may_cut_after(view: SlotView, claim: Claim, run: PowerRun) -> bool:
+    """Return whether the machine that this run was for is still the one whose power we may cut."""
+    if view.reporting:
+        return not claim.final and not run.silent_before and run.boot_id == view.boot_id
+    return may_switch_off_silent(view, claim, cut=True)
+
+
+def why_left_on(claim: Claim) -> str:
+    """Return why a machine that never reported is not switched off, as a clause."""
+    startup, look = claim.state.startup, claim.state.look
+    if startup.found_on if startup else look and look.reading and look.reading.is_on:
+        return "it was on before we asked for it, so it is left alone"
+    if not power_jobs.may_have_run(startup):
+        return "no startup was sent to it, so it is left alone"
+    if known_off(claim) is KnownOff.REMEMBERED:
+        return "nothing read it as off beforehand, so its plug is not cut and it is left alone"
+    return "it was not known to be off beforehand, so it is left alone"
+
+
+def why_outdated(view: SlotView, claim: Claim, run: PowerRun) -> str | None:
+    """Return why a shutdown or a cut that has not started has lost its reason, or None.
+
+    Its pod may start minutes after it was requested, and its command may toggle a button.
+    """
+    # A driver that reads the state first sends nothing to a machine that has stopped.
+    harmless = bool(run.repeats) and power_drivers.reads_before_acting(view.slot.spec, run)
+    if view.reporting:
+        if run.silent_before or run.boot_id not in (None, view.boot_id):
+            return "the kubelet has reported since it was requested"
+        stopping = view.node and view.node.shutting_down
+        if stopping and not (claim.forced or (harmless and not run.cut)):
+            return "the machine is shutting down already"
+    elif not run.silent_before and (run.cut or not harmless):
+        return "the kubelet has fallen silent since it was requested"
+    elif not may_switch_off_silent(view, claim, bool(run.cut)):
+        return "the machine is silent, and nothing shows that it is ours to switch off"
+    return None
