@@ -18,12 +18,14 @@ test-real: $(VENV)/.dev ## Test the image and the chart on real kubelets. Needs 
 	$(BIN)/python -m tests.real $(ARGS)
 
 test-fast: lint ## Lint, and the tests that need no control plane.
+	$(BIN)/python -m compileall -q autoscaler webhooks
 	$(BIN)/pytest -n $(WORKERS) -m "not slow" $(ARGS)
 
 chaos: $(VENV)/.dev ## A long run of random faults. ARGS="--seed 2" picks another.
 	$(BIN)/python -m tests.chaos $(ARGS)
 
 bench: $(VENV)/.dev ## Measure speed and memory. PEER_OPERATOR_BIN adds the Go operator's column.
+	$(BIN)/python -m compileall -q autoscaler webhooks
 	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: $(VENV)/.dev

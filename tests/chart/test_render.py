@@ -109,6 +109,7 @@ async def test_two_renders_are_the_same_and_hold_no_key():
 
 async def test_every_value_does_something():
     own = changed(EVERYTHING, ("networkPolicy", "grpcFrom"), [{"podSelector": {}}])
+    own["crds"] = {"install": False}  # The CRDs take most of a render's time.
     external = {"enabled": False, "external": {"deployment": "own"}}
     bases = {False: own, True: {**own, "clusterAutoscaler": external}, "janitor": own | JANITOR}
     before = {key: await render(values) for key, values in bases.items()}

@@ -118,6 +118,7 @@ OTHER = {
 async def test_every_value_reaches_a_pod_or_its_settings(tmp_path):
     base = values({"mode": "external-hostengine"}, additionalHostVolumes=[VOLUME])
     base["global"]["janitor"] = {"enabled": True}
+    base["crds"] = {"install": False}  # The CRDs take most of a render's time.
     service = changed(base, ("global", "dcgm", "mode"), "operator-service")
 
     async def effect(chosen):
