@@ -214,10 +214,179 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              ending:
+                description: How the claim ended, in a sentence. The Ready condition may meanwhile name
+                  a later wait.
+                type: string
               finishedAt:
                 description: When the claim completed or failed.
                 format: date-time
                 type: string
+              look:
+                description: The latest run of a pod that only reads the power state.
+                properties:
+                  attempt:
+                    description: The number of this attempt, counted from 1.
+                    type: integer
+                  bootId:
+                    description: For a shutdown, the bootID of the drained boot that it was meant to end.
+                      For a look, the bootID that the Node had.
+                    type: string
+                  clusterFault:
+                    description: Whether the cluster refused the Job or its pod, as a quota does. That
+                      is no fault of the machine.
+                    type: boolean
+                  cut:
+                    description: Whether this run cuts the power.
+                    type: boolean
+                  driver:
+                    description: The driver that ran. It is absent if the slot's own pod spec was used.
+                    enum:
+                    - ipmi
+                    - redfish
+                    - wakeOnLan
+                    - ssh
+                    - http
+                    - manual
+                    type: string
+                  endedAt:
+                    description: When the operator saw the run end.
+                    format: date-time
+                    type: string
+                  exitCode:
+                    description: The command's exit code.
+                    type: integer
+                  foundOff:
+                    description: Whether a driver or a meter read the machine as off before this claim
+                      switched it on.
+                    type: boolean
+                  foundOn:
+                    description: Whether the machine was already on before this claim's first run.
+                    type: boolean
+                  ifStopped:
+                    description: Whether this cut first checks, with a meter or over SSH, that the machine
+                      has stopped.
+                    type: boolean
+                  job:
+                    description: The Job's name.
+                    type: string
+                  obstacle:
+                    description: What keeps, or kept, the pod from starting.
+                    type: string
+                  outdated:
+                    description: Whether the run lost its reason, as the kubelet has come or gone since
+                      it was requested.
+                    type: boolean
+                  repeats:
+                    description: Whether this run only repeats a command that an earlier run delivered.
+                    type: boolean
+                  report:
+                    description: What a driver's pod reports in its termination message. It never holds
+                      a Secret's value.
+                    properties:
+                      after:
+                        description: The last reading, unless a command was sent since.
+                        properties:
+                          isOn:
+                            description: Whether the machine was on.
+                            type: boolean
+                          source:
+                            description: 'What was read: the driver of this name, or the meter.'
+                            enum:
+                            - ipmi
+                            - redfish
+                            - http
+                            - meter
+                            - ssh
+                            - kubelet
+                            - release
+                            - announcement
+                            - silence
+                            type: string
+                          watts:
+                            description: The power that the machine drew, if the hardware measures it.
+                            type: number
+                        required:
+                        - isOn
+                        - source
+                        type: object
+                      before:
+                        description: The reading that a startup took before it sent any command.
+                        properties:
+                          isOn:
+                            description: Whether the machine was on.
+                            type: boolean
+                          source:
+                            description: 'What was read: the driver of this name, or the meter.'
+                            enum:
+                            - ipmi
+                            - redfish
+                            - http
+                            - meter
+                            - ssh
+                            - kubelet
+                            - release
+                            - announcement
+                            - silence
+                            type: string
+                          watts:
+                            description: The power that the machine drew, if the hardware measures it.
+                            type: number
+                        required:
+                        - isOn
+                        - source
+                        type: object
+                      message:
+                        description: What happened and, after a failure, what to do about it.
+                        maxLength: 1024
+                        type: string
+                      outcome:
+                        description: How the run ended, such as SwitchedOn or BadCredentials.
+                        enum:
+                        - SwitchedOn
+                        - AlreadyOn
+                        - Sent
+                        - 'Off'
+                        - StillOn
+                        - Unknown
+                        - BadCredentials
+                        - Unreachable
+                        - Untrusted
+                        - Unlicensed
+                        - Refused
+                        - Misconfigured
+                        type: string
+                    required:
+                    - outcome
+                    - message
+                    type: object
+                  silentBefore:
+                    description: Whether the kubelet was silent before this run. If so, its silence does
+                      not prove that the machine is off.
+                    type: boolean
+                  state:
+                    description: 'How far the pod got. Vanished means that the Job was deleted before
+                      it ended. Default: Requested.'
+                    enum:
+                    - Requested
+                    - Waiting
+                    - Running
+                    - Succeeded
+                    - Failed
+                    - NeverStarted
+                    - Vanished
+                    type: string
+                  unconfirmed:
+                    description: Whether all the earlier runs failed, so that their command may never
+                      have arrived.
+                    type: boolean
+                  withdrawn:
+                    description: Whether the operator deleted the Job while its pod was still waiting.
+                    type: boolean
+                required:
+                - job
+                - attempt
+                type: object
               observedGeneration:
                 description: The metadata.generation that this status was computed from.
                 type: integer
@@ -262,8 +431,13 @@ spec:
                     description: The number of this attempt, counted from 1.
                     type: integer
                   bootId:
-                    description: For a shutdown, the bootID of the boot that it was meant to end.
+                    description: For a shutdown, the bootID of the drained boot that it was meant to end.
+                      For a look, the bootID that the Node had.
                     type: string
+                  clusterFault:
+                    description: Whether the cluster refused the Job or its pod, as a quota does. That
+                      is no fault of the machine.
+                    type: boolean
                   cut:
                     description: Whether this run cuts the power.
                     type: boolean
@@ -284,8 +458,16 @@ spec:
                   exitCode:
                     description: The command's exit code.
                     type: integer
+                  foundOff:
+                    description: Whether a driver or a meter read the machine as off before this claim
+                      switched it on.
+                    type: boolean
                   foundOn:
                     description: Whether the machine was already on before this claim's first run.
+                    type: boolean
+                  ifStopped:
+                    description: Whether this cut first checks, with a meter or over SSH, that the machine
+                      has stopped.
                     type: boolean
                   job:
                     description: The Job's name.
@@ -293,6 +475,10 @@ spec:
                   obstacle:
                     description: What keeps, or kept, the pod from starting.
                     type: string
+                  outdated:
+                    description: Whether the run lost its reason, as the kubelet has come or gone since
+                      it was requested.
+                    type: boolean
                   repeats:
                     description: Whether this run only repeats a command that an earlier run delivered.
                     type: boolean
@@ -392,6 +578,10 @@ spec:
                     - NeverStarted
                     - Vanished
                     type: string
+                  unconfirmed:
+                    description: Whether all the earlier runs failed, so that their command may never
+                      have arrived.
+                    type: boolean
                   withdrawn:
                     description: Whether the operator deleted the Job while its pod was still waiting.
                     type: boolean
@@ -414,8 +604,13 @@ spec:
                     description: The number of this attempt, counted from 1.
                     type: integer
                   bootId:
-                    description: For a shutdown, the bootID of the boot that it was meant to end.
+                    description: For a shutdown, the bootID of the drained boot that it was meant to end.
+                      For a look, the bootID that the Node had.
                     type: string
+                  clusterFault:
+                    description: Whether the cluster refused the Job or its pod, as a quota does. That
+                      is no fault of the machine.
+                    type: boolean
                   cut:
                     description: Whether this run cuts the power.
                     type: boolean
@@ -436,8 +631,16 @@ spec:
                   exitCode:
                     description: The command's exit code.
                     type: integer
+                  foundOff:
+                    description: Whether a driver or a meter read the machine as off before this claim
+                      switched it on.
+                    type: boolean
                   foundOn:
                     description: Whether the machine was already on before this claim's first run.
+                    type: boolean
+                  ifStopped:
+                    description: Whether this cut first checks, with a meter or over SSH, that the machine
+                      has stopped.
                     type: boolean
                   job:
                     description: The Job's name.
@@ -445,6 +648,10 @@ spec:
                   obstacle:
                     description: What keeps, or kept, the pod from starting.
                     type: string
+                  outdated:
+                    description: Whether the run lost its reason, as the kubelet has come or gone since
+                      it was requested.
+                    type: boolean
                   repeats:
                     description: Whether this run only repeats a command that an earlier run delivered.
                     type: boolean
@@ -544,6 +751,10 @@ spec:
                     - NeverStarted
                     - Vanished
                     type: string
+                  unconfirmed:
+                    description: Whether all the earlier runs failed, so that their command may never
+                      have arrived.
+                    type: boolean
                   withdrawn:
                     description: Whether the operator deleted the Job while its pod was still waiting.
                     type: boolean
@@ -551,6 +762,9 @@ spec:
                 - job
                 - attempt
                 type: object
+              wasOff:
+                description: Whether the slot's status.power said off when the boot began.
+                type: boolean
             type: object
             x-kubernetes-preserve-unknown-fields: true
         required:
