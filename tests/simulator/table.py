@@ -140,7 +140,7 @@ class Table:
             metadata.get("finalizers") or before["deletionGracePeriodSeconds"]
         ):
             self._store(old, None)
-            return old
+            return new
         return self._store(old, new)
 
     def delete(self, key, options=None, dry_run=False):

@@ -211,7 +211,7 @@ async def test_a_finalizer_keeps_a_deleted_object_until_it_is_removed(api):
     more = {"metadata": {"finalizers": [HOLD, "a/b"]}}
     assert await status_of(api.patch(Claim, "a", more)) == 422
     last = await api.patch(Claim, "a", {"metadata": {"finalizers": []}})
-    assert (last["metadata"]["finalizers"], version(last)) == ([HOLD], version(deleted))
+    assert ("finalizers" in last["metadata"], version(last)) == (False, version(deleted))
     assert await status_of(api.get(Claim, "a")) == 404
 
 
