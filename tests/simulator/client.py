@@ -7,6 +7,8 @@ from collections import deque
 from autoscaler.kube.client import _REQUEST_SECONDS, Client
 from autoscaler.kube.errors import ApiError
 
+_USUAL_SECONDS = 0.01
+
 
 def _no_answer(cause):
     return ApiError(0, f"no answer from the API server: {cause}")
@@ -20,15 +22,15 @@ def _settle(future, result=None):
 class _Stream:
     """The changes that one watch has yet to yield."""
 
-    def __init__(self, loop, latency):
+    def __init__(self, loop, send):
         self.changes = deque()
         self.broken = False
-        self._loop, self._latency = loop, latency
+        self.loop, self._send = loop, send
         self._woken = None
 
     def deliver(self, change, obj):
         if not self.changes:
-            self._loop.call_later(self._latency(), self.wake)
+            self._send(self)
         self.changes.append((change, obj))
 
     def wake(self):
@@ -36,8 +38,8 @@ class _Stream:
             _settle(self._woken)
 
     async def wait(self, deadline):
-        self._woken = self._loop.create_future()
-        timer = self._loop.call_later(deadline - self._loop.time(), self.wake)
+        self._woken = self.loop.create_future()
+        timer = self.loop.call_later(deadline - self.loop.time(), self.wake)
         try:
             await self._woken
         finally:
@@ -47,18 +49,21 @@ class _Stream:
 class SimulatedClient(Client):
     """A Client whose requests, replies and changes each take `latency()` seconds to arrive.
 
+    Changes leave in batches, `lag` seconds after the first, so each watch is behind by that much.
+
     A watch that works lasts `stretch` times as long as was asked, since opening the next one costs
     time and changes nothing. One that has gone silent fails just when a real one would.
     """
 
-    def __init__(self, api, latency, stretch=1):
+    def __init__(self, api, latency, lag=0, stretch=1):
         self.server = "https://simulated.invalid"
         self.latency = latency
         self.refusing = False
         self.hanging = False
         self._api = api
         self._closed = False
-        self._stretch = stretch
+        self._lag, self._stretch = lag, stretch
+        self._batch = []
         self._silent_paths = []
         self._streams = []
         self._replies = {}
@@ -103,6 +108,20 @@ class SimulatedClient(Client):
         for stream in self._streams:
             stream.wake()
 
+    def _send_changes(self, stream):
+        if not self._batch:
+            stream.loop.call_later(self._lag, self._send_batch)
+        self._batch.append(stream)
+
+    def _send_batch(self):
+        """Let the batch arrive at once, but for the changes of a watch that is unlucky."""
+        batch, self._batch = self._batch, []
+        for stream in batch:
+            if (seconds := self.latency()) > _USUAL_SECONDS:
+                stream.loop.call_later(seconds, stream.wake)
+            else:
+                stream.wake()
+
     async def _exchange(self, handle):
         loop = asyncio.get_running_loop()
         reply = loop.create_future()
@@ -139,7 +158,7 @@ class SimulatedClient(Client):
 
     async def watch(self, path, query, version, seconds, grace):
         loop = asyncio.get_running_loop()
-        stream, began = _Stream(loop, lambda: self.latency()), loop.time()
+        stream, began = _Stream(loop, self._send_changes), loop.time()
         await self._exchange(lambda: None)
         stop = self._api.watch(path, query, int(version), stream.deliver)
         self._streams.append(stream)

@@ -55,7 +55,7 @@ class Replica:
     def start(self):
         if not self.alive:
             world = self._world
-            self.client = SimulatedClient(world.api, world.latency, _WATCH_STRETCH)
+            self.client = SimulatedClient(world.api, world.latency, world.watch_lag, _WATCH_STRETCH)
             self._process = world.spawn(self._operate(self.client))
             world.note(self.name, "starts")
 

@@ -14,9 +14,9 @@ from tests.simulator.scenario import Scenario
 from tests.simulator.table import labels_of
 from tests.simulator.wiring import Wiring
 
-MACHINES = 8
-CYCLES = 40
-_LONGEST_SECONDS = 8 * 3600
+MACHINES = 5
+CYCLES = 50
+_LONGEST_SECONDS = 12 * 3600
 _GROUPS = {"kept": "Keep", "deleted": "Delete"}
 
 
@@ -41,7 +41,7 @@ class Storm:
 
     def __init__(self, seed, tracing=False):
         self.seed = seed
-        self.world = world = Scenario(seed, replicas=1 + (seed % 3 == 0), tracing=tracing)
+        self.world = world = Scenario(seed, replicas=1 + (seed % 4 == 0), tracing=tracing)
         self.random = random = world.random
         self.faults = Counter()
         # A world with only some kinds of fault meets each of them, and each pair, more often.
@@ -51,7 +51,10 @@ class Storm:
         self._tasks = []
         self._raging = False
         self._pods = 0
+        self._jobs_to_go = Counter()
 
+        # A longer lag leaves the caches staler, and lets one reconcile cover more changes.
+        world.watch_lag = random.choice((0.005, 0.3, 0.3, 1, 1, 1, 1, 1))
         world.has_webhook = random.random() < 0.8
         world.autoscaler.cordons = random.random() < 0.7
         for group, node_object in _GROUPS.items():
@@ -59,6 +62,7 @@ class Storm:
         self.machines = [self._add_machine(f"w{number}") for number in range(MACHINES)]
         world.api.jobs.listeners.append(self._job_changed)
         world.api.claims.listeners.append(self._claim_changed)
+        world.stall_listeners.append(self._aim)
 
     def _add_machine(self, name):
         random, wiring = self.random, Wiring.draw(self.random)
@@ -66,7 +70,7 @@ class Storm:
         group = "kept" if wiring.starter == "wol" or random.random() < 0.6 else "deleted"
         on = random.random() < 0.5
         machine = self.world.add(name, wiring, on, group, nodeLabels={"rack": "a"})
-        machine.boot_seconds = random.choice((15, 25, 60, 150)) * random.uniform(0.8, 1.2)
+        machine.boot_seconds = random.choice((12, 15, 18, 20, 22, 50, 150)) * random.uniform(0.8, 1.2)
         machine.stop_seconds = random.uniform(4, 40)
         machine.boots_when_power_returns |= random.random() < 0.3
         self.world.note(name, f"is wired as {wiring}, in the group {group}")
@@ -123,15 +127,15 @@ class Storm:
             if phase == "off" and chance < 0.1:
                 until = world.clock() + timedelta(minutes=random.uniform(5, 60))
                 world.wake(name, holdUntil=format_time(until))
-            elif phase == "off" and chance < 0.45:
+            elif phase == "off" and chance < 0.65:
                 world.wake(name)
-            elif phase == "off" and chance < 0.8:
+            elif phase == "off" and chance < 0.88:
                 await self._work(group=world.group_of(name))
-            elif phase == "off" or (phase == "ready" and chance < 0.25):
+            elif phase == "off" or (phase == "ready" and chance < 0.3):
                 await self._work(on=name)
-            elif phase == "ready" and chance < 0.65:
+            elif phase == "ready" and chance < 0.8:
                 world.release(name)
-            elif phase == "ready" and chance < 0.7:
+            elif phase == "ready" and chance < 0.9:
                 await asyncio.sleep(900)
 
     async def _work(self, **where):
@@ -150,20 +154,29 @@ class Storm:
 
     async def _keep_striking(self):
         while True:
-            await asyncio.sleep(self.random.expovariate(1 / 400))
+            await asyncio.sleep(self.random.expovariate(1 / 1500))
             self._strike(self.random.choice(self.machines))
 
-    def _job_changed(self, old, new):
-        if old is None and self.random.random() < 0.25:
-            self._aim(labels_of(new)[keys.JOB_SLOT])
-
     def _claim_changed(self, old, new):
-        if old is None and self.random.random() < 0.3:
-            self._aim(new["spec"]["slotRef"]["name"])
+        """Plan a fault for this claim: at once, or after the first, second or third of its Jobs."""
+        if old is None:
+            name = new["spec"]["slotRef"]["name"]
+            self._jobs_to_go[name] = self.random.choice((0, 1, 1, 2, 2, 3, 3, 100))
+            if self._jobs_to_go[name] == 0:
+                self._aim(name)
 
-    def _aim(self, name):
-        delay = self.random.uniform(0, self.random.choice((0.2, 5, 60, 300)))
-        self.world.loop.call_later(delay, self._strike, self.world.machines[name])
+    def _job_changed(self, old, new):
+        if old is None:
+            name = labels_of(new)[keys.JOB_SLOT]
+            self._jobs_to_go[name] -= 1
+            if self._jobs_to_go[name] == 0:
+                self._aim(name)
+
+    def _aim(self, name, seconds=None):
+        """Have a fault strike the machine within some seconds, and sometimes a second one."""
+        for _ in range(self.random.choice((1, 1, 1, 1, 2))):
+            delay = self.random.uniform(0, seconds or self.random.choice((0.2, 5, 60, 300)))
+            self.world.loop.call_later(delay, self._strike, self.world.machines[name])
 
     def _strike(self, machine):
         if self._raging and self.world.api.up:

@@ -70,9 +70,13 @@ class World:
         self.machines = {}
         self.stalls = defaultdict(list)
         """For each slot, the Stall of each of its coming power pods."""
+        self.stall_listeners = []
+        """These are called with a slot's name and the seconds, when one of its pods stalls."""
         self.delays = defaultdict(list)
         """For each slot, the seconds that each coming power pod runs before it does anything."""
         self.has_webhook = True
+        self.watch_lag = 0.05
+        """The seconds that a change takes to reach a replica that starts from now on."""
         self._tasks = {}
         self._product_random = random.Random(seed).getstate()
 
@@ -214,6 +218,8 @@ class World:
         stall = next((s for s in stalls if s.type in (None, labels[keys.JOB_TYPE])), None)
         if stall:
             stalls.remove(stall)
+            for listener in self.stall_listeners:
+                listener(labels[keys.JOB_SLOT], stall.seconds)
         return stall
 
     def program_for(self, container):
