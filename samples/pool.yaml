@@ -1,5 +1,6 @@
 # A Group of two machines, which pods of your own switch with ipmitool. samples/power has the
-# shorter form, with a built-in driver. First put the BMCs' password in a Secret:
+# shorter form, with a built-in driver, which also reads whether a machine is on. First put the
+# BMCs' password in a Secret:
 #   kubectl -n homelab-autoscaler-system create secret generic bmc --from-literal=password=...
 apiVersion: infra.homecluster.dev/v2alpha1
 kind: Group

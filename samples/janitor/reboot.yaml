@@ -1,4 +1,5 @@
 # Drains the machine, shuts it down, starts it again, and uncordons it once it is ready for pods.
+# A machine that hangs cannot be drained, so add `force: true` to the spec for that.
 apiVersion: janitor.dgxc.nvidia.com/v1alpha1
 kind: RebootNode
 metadata:

@@ -47,9 +47,9 @@ groups:
           )
         labels: {severity: warning}
         annotations:
-          summary: A machine did not boot, and is set aside.
+          summary: A machine did not boot or keeps getting lost, and is set aside.
           description: >-
-            Waking node {{ $labels.node }} ended in {{ $labels.reason }}.
+            Node {{ $labels.node }} is not woken automatically, after {{ $labels.reason }}.
             See `kubectl -n {{ $labels.namespace }} describe slot {{ $labels.slot }}`.
 
       - alert: HomelabShutdownRefused
@@ -59,7 +59,7 @@ groups:
           )
         labels: {severity: warning}
         annotations:
-          summary: A machine did not go to sleep, and is held on.
+          summary: A machine did not go to sleep or came back by itself, and is held on.
           description: >-
             Node {{ $labels.node }} went back into service.
             See `kubectl -n {{ $labels.namespace }} describe slot {{ $labels.slot }}`.
