@@ -11,9 +11,9 @@ from autoscaler.runtime import expiry
 from tests.builders import NOW
 from tests.programs import assert_modules_exist, must
 
-HEAVY = ["cel_expr_python", "jsonschema", "paramiko", "pyghmi"]
+HEAVY = ["cel_expr_python", "cryptography", "jsonschema", "paramiko", "pyghmi"]
 GENERATED_APIS = ["kubernetes.client.api.core_v1_api", "kubernetes.aio.client.api.core_v1_api"]
-OPERATOR_ONLY = ["cryptography", "requests", "pydantic", "grpc", "aiohttp"]
+OPERATOR_ONLY = ["requests", "pydantic", "grpc", "aiohttp"]
 
 
 async def imported(module):
