@@ -42,6 +42,8 @@ class SlotContext(ReconcileContext):
     def __init__(self, cluster: Cluster, slot: Slot) -> None:
         super().__init__(cluster.clock())
         self.cluster = cluster
+        self.kubelets_due = cluster.kubelets_due
+        self._origin = cluster.stopwatch.moment(0)
         self.view = cluster.guarded_view(slot)
         self.unwritten = read_condition(slot.status, ConditionType.DECLARED_KEYS_UNWRITTEN)
         # Both carry over until a reconcile shows otherwise, or the status would flap.
@@ -64,7 +66,10 @@ class SlotContext(ReconcileContext):
 
     def since(self, wait: str, *happening: Hashable) -> datetime:
         """Return when this process first saw what the wait runs from. See `runtime.stopwatch`."""
-        return min(self.cluster.stopwatch.since(self.view.slot.name, wait, happening), self.now)
+        stopwatch = self.cluster.stopwatch
+        moment = stopwatch.since(self.view.slot.name, wait, happening)
+        step = stopwatch.moment(0) - self._origin  # The clock may have stepped since `now`.
+        return min(moment - step, self.now)
 
     def wait_is_over(self, moment: datetime) -> bool:
         """Return whether `moment` has been reached, and schedule a reconcile for it if not."""

@@ -26,7 +26,7 @@ def deadline_of(ctx: SlotContext, claim: Claim) -> datetime:
 async def run(ctx: SlotContext, claim: Claim) -> None:
     """Follow the startup pod until the kubelet reports, the pod fails or the deadline passes."""
     deadline = deadline_of(ctx, claim)
-    overdue_at = max(deadline, ctx.cluster.kubelets_due)
+    overdue_at = max(deadline, ctx.kubelets_due)
     ctx.requeue_at(overdue_at)
     if overdue := ctx.deadline_passed(overdue_at):
         await ctx.reread_node()

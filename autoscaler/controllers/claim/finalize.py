@@ -34,7 +34,7 @@ async def run(ctx: SlotContext, claim: Claim) -> None:
         await _delete_node(ctx, claim)
     elif reason == Reason.SHUTDOWN_REFUSED:
         await _return_to_service(ctx, claim)
-    elif reason in (Reason.MACHINE_GONE, Reason.SHUT_DOWN_BY_HAND):
+    elif reason in (Reason.MACHINE_GONE, Reason.SHUT_DOWN_BY_HAND, Reason.CLUSTER_FAULT):
         await _wake_again(ctx, claim)
     await ctx.remove_finalizer(ctx.claim(claim.name))
 
@@ -102,7 +102,7 @@ async def _return_to_service(ctx: SlotContext, claim: Claim) -> None:
 
 
 async def _wake_again(ctx: SlotContext, claim: Claim) -> None:
-    """Wake a machine that went down with a new claim, if someone's `holdUntil` is still ahead."""
+    """Try to wake the machine with a new claim, if someone's `holdUntil` is still ahead."""
     until = claim.spec.hold_until
     backs_off = keys.CAUSE in claim.annotations  # That hold of ours wants no machine on.
     wanted = until is not None and until > ctx.now and not (claim.deleting or backs_off)

@@ -30,7 +30,7 @@ async def run(ctx: SlotContext, claim: Claim) -> None:
 
 def lost_at(ctx: SlotContext, silent_since: datetime) -> datetime:
     """Return when a machine whose kubelet stays silent counts as lost."""
-    return max(silent_since + ctx.view.settings.lost_after, ctx.cluster.kubelets_due)
+    return max(silent_since + ctx.view.settings.lost_after, ctx.kubelets_due)
 
 
 async def _watch_silence(ctx: SlotContext, claim: Claim, silent_since: datetime) -> None:

@@ -101,7 +101,7 @@ async def _leave_alone(ctx: SlotContext, claim: Claim) -> None:
         return
     cause = f"the kubelet of {ctx.node_name} is silent, so the machine cannot be drained{seen}"
     # The janitor's order has a timeout of its own, and is mostly given for a long silence.
-    due = ctx.cluster.kubelets_due
+    due = ctx.kubelets_due
     if not claim.stop:
         due = in_service.lost_at(ctx, ctx.silent_since(claim) or ctx.now)
     if not ctx.wait_is_over(due) or (run and not run.ended_at):
@@ -134,11 +134,8 @@ async def _begin_drain(ctx: SlotContext, claim: Claim) -> bool:
     if wait := preconditions.maintenance(ctx) or preconditions.janitor(ctx, claim):
         await ctx.report(claim, wait)
         return False
-    if (
-        ctx.view.reporting
-        and not ctx.view.guarded
-        and (cause := await way_back.obstacle(ctx, claim))
-    ):
+    refused_anyway = any(not hold.blind for hold in ctx.view.holds_in_force)
+    if ctx.view.reporting and not refused_anyway and (cause := await way_back.obstacle(ctx, claim)):
         await _take_over_taint(ctx)
         await _give_up(ctx, claim, cause)
         return False
@@ -153,7 +150,7 @@ async def _confirm_silence(ctx: SlotContext) -> bool:
 
     Until every kubelet has had time to report, this returns False and schedules a reconcile.
     """
-    if not ctx.wait_is_over(ctx.cluster.kubelets_due):
+    if not ctx.wait_is_over(ctx.kubelets_due):
         return False
     await ctx.reread_node()
     return not ctx.view.reporting
