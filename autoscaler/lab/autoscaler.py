@@ -21,6 +21,7 @@ _FLAGS = (
     "--expander=price",
     "--enforce-node-group-min-size",
     "--ignore-daemonsets-utilization",
+    "--daemonset-eviction-for-occupied-nodes=false",
     "--leader-elect=false",
 )
 QUICK_FLAGS = (

@@ -63,12 +63,18 @@ def may_start_after(view: SlotView, claim: Claim, look: PowerRun) -> bool:
         return False
     if look.reading:
         return not look.reading.is_on
-    passing = look.outcome in (None, Outcome.UNREACHABLE)
-    if not passing or claim.state.was_off or not power_drivers.may_toggle(view.slot.spec):
+    answered = look.state is RunState.SUCCEEDED  # The readers work, and can show no more than this.
+    if answered or claim.state.was_off or not power_drivers.may_toggle(view.slot.spec):
         return True
     # A lost machine may be running its pods behind the very fault that hides it from its driver.
-    lost = view.slot.power.source is Source.SILENCE or view.slot.power.state is KnownState.ON
-    return look.attempt >= power_jobs.MOST_ATTEMPTS and not lost
+    if view.slot.power.source is Source.SILENCE or view.slot.power.state is KnownState.ON:
+        return False
+    return look.attempt >= power_jobs.MOST_ATTEMPTS or not is_worth_repeating(look)
+
+
+def is_worth_repeating(look: PowerRun) -> bool:
+    """Return whether another look could show more. Wrong passwords would lock a BMC's account."""
+    return look.reading is not None or look.outcome in (None, Outcome.UNREACHABLE)
 
 
 def may_switch_off_silent(view: SlotView, claim: Claim, cut: bool) -> bool:

@@ -21,7 +21,7 @@ class WakeBlocker(Enum):
     TERMINATED = "it was terminated"
     CORDONED = "someone has cordoned its node"
     GPU_FAULT = "it has a GPU fault"
-    SET_ASIDE = "it is set aside after a failed boot, until {set_aside_until}"
+    SET_ASIDE = "it is set aside after a failed boot or repeated losses, until {set_aside_until}"
     NO_GROUP = "there is no Group {group}"
     ON = "it is on"
     JANITOR_LOCK = "{lock_holder} is at work on the machine"

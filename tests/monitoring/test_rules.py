@@ -143,6 +143,15 @@ CASES = {
         state("off", "unhealthy", "BootTimeout") | condition("SetAside", "BootTimeout"),
         {0: "BootFailed", 20: "BootFailed"},
     ),
+    "a quota on Jobs": (
+        ours("claims_ended_total", "0x9 1x80", "a", group="pool", reason="ClusterFault"),
+        {9: "", 11: "ClusterRefusesJobs", 80: ""},
+    ),
+    "on with no kubelet": (
+        state("off", "unhealthy", "OnWithoutKubelet"),
+        {14: "", 16: "OnWithoutKubelet"},
+    ),
+    "rebooted by hand into another system": (state("off", "unknown", "OnWithoutKubelet"), {80: ""}),
     "a refused shutdown": (condition("Held", "ShutdownRefused"), {0: "ShutdownRefused"}),
     "a hold and a cordon": (
         condition("Held", "Longhorn") | condition("Cordoned", "CordonedByOthers"),

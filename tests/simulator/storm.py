@@ -70,7 +70,9 @@ class Storm:
         group = "kept" if wiring.starter == "wol" or random.random() < 0.6 else "deleted"
         on = random.random() < 0.5
         machine = self.world.add(name, wiring, on, group, nodeLabels={"rack": "a"})
-        machine.boot_seconds = random.choice((12, 15, 18, 20, 22, 50, 150)) * random.uniform(0.8, 1.2)
+        machine.boot_seconds = random.choice((12, 15, 18, 20, 22, 50, 150)) * random.uniform(
+            0.8, 1.2
+        )
         machine.stop_seconds = random.uniform(4, 40)
         machine.boots_when_power_returns |= random.random() < 0.3
         self.world.note(name, f"is wired as {wiring}, in the group {group}")

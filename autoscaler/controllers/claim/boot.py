@@ -65,9 +65,10 @@ async def run(ctx: SlotContext, claim: Claim) -> None:
 
 async def _look_first(ctx: SlotContext, claim: Claim, deadline: datetime) -> bool:
     """Read the power state for a startup that cannot, and return whether that is now requested."""
-    last = claim.present_look
-    pause = last and last.ended_at and power_drivers.pause_after(ctx.view.slot.spec.power, last)
-    again = bool(last and pause and ctx.wait_is_over(ctx.since("look ended", last.job) + pause))
+    last, again = claim.present_look, False
+    if last and last.ended_at and evidence.is_worth_repeating(last):
+        pause = power_drivers.pause_after(ctx.view.slot.spec.power, last)
+        again = ctx.wait_is_over(ctx.since("look ended", last.job) + pause)
     run = await look.follow(ctx, claim, again)
     if run is None or evidence.may_start_after(ctx.view, claim, run):
         await power_jobs.request(ctx, claim, Direction.STARTUP, look=run)

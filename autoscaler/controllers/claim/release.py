@@ -108,7 +108,7 @@ async def _leave_alone(ctx: SlotContext, claim: Claim) -> None:
         message = f"{cause}; waiting for it until {format_time(due)}"
         await ctx.report(claim, StatusReason(Reason.KUBELET_SILENT, message), look=run)
         return
-    remedy = "to switch it off all the same, make a RebootNode or TerminateNode with force: true"
+    remedy = "look at the machine, or have the janitor switch it off with force: true"
     status_reason = StatusReason(Reason.MACHINE_GONE, f"{cause}; nothing was powered off: {remedy}")
     await ctx.end(claim, ClaimPhase.FAILED, status_reason, look=run)
 

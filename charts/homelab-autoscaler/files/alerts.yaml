@@ -52,6 +52,33 @@ groups:
             Node {{ $labels.node }} is not woken automatically, after {{ $labels.reason }}.
             See `kubectl -n {{ $labels.namespace }} describe slot {{ $labels.slot }}`.
 
+      # Nothing is set aside for this, so no other alert would speak of it.
+      - alert: HomelabClusterRefusesJobs
+        expr: |
+          sum by (namespace, group) (
+            increase(homelab_autoscaler_claims_ended_total{reason="ClusterFault"}[1h])
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The cluster refuses the Jobs that wake machines.
+          description: >-
+            A wake in group {{ $labels.group }} failed on a quota or an admission policy.
+            `kubectl -n {{ $labels.namespace }} get nodeclaims` shows which, as ClusterFault.
+
+      # One that was shut down by hand and then runs another system has the health unknown.
+      - alert: HomelabOnWithoutKubelet
+        expr: |
+          max by (namespace, node, slot, group) (
+            homelab_autoscaler_slot_state{health="unhealthy", reason="OnWithoutKubelet"}
+          )
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A machine is on, but its kubelet does not report.
+          description: >-
+            Node {{ $labels.node }} was read as on, and is left alone.
+            See `kubectl -n {{ $labels.namespace }} describe slot {{ $labels.slot }}`.
+
       - alert: HomelabShutdownRefused
         expr: |
           max by (namespace, node, slot, group) (
