@@ -2,19 +2,21 @@
 
 import gc
 import itertools
+import math
 import os
 import sys
 import time
-from collections import deque
 from concurrent.futures import ProcessPoolExecutor
 
 import click
 
-from tests.simulator.storm import Result, Storm
+from tests.simulator.storm import CYCLES, Result, Storm
+
+_MOST_VIOLATIONS = 20
 
 
-def run_world(seed):
-    result = Storm(seed).run()
+def run_world(seed, cycles):
+    result = Storm(seed).run(cycles)
     gc.collect()
     return result
 
@@ -25,18 +27,17 @@ def _prepare_process():
     gc.disable()
 
 
-def run_worlds(cycles, first_seed, processes):
+def run_worlds(cycles, world_cycles, first_seed, processes):
     """Run the worlds of consecutive seeds until they have had this many cycles between them."""
     total, seeds = Result(), itertools.count(first_seed)
     with ProcessPoolExecutor(processes, initializer=_prepare_process) as pool:
-        waiting = deque(pool.submit(run_world, next(seeds)) for _ in range(2 * processes))
-        while total.cycles < cycles:
-            result = waiting.popleft().result()
-            waiting.append(pool.submit(run_world, next(seeds)))
-            total.add(result)
-            for seed, text in result.violations:
-                print(f"seed {seed}: {text}", file=sys.stderr, flush=True)
-        pool.shutdown(cancel_futures=True)
+        # A world can end early, so it may take more than one round.
+        while (missing := cycles - total.cycles) > 0 and len(total.violations) < _MOST_VIOLATIONS:
+            batch = itertools.islice(seeds, math.ceil(missing / world_cycles))
+            for result in pool.map(run_world, batch, itertools.repeat(world_cycles)):
+                total.add(result)
+                for seed, text in result.violations:
+                    print(f"seed {seed}: {text}", file=sys.stderr, flush=True)
     return total
 
 
@@ -54,19 +55,22 @@ def summarize(result):
 
 @click.command(context_settings={"show_default": True})
 @click.option("--cycles", default=10_000, help="How many faulted power cycles to run, at least.")
+@click.option(
+    "--world-cycles", default=CYCLES, type=click.IntRange(1), help="How many in each world."
+)
 @click.option("--first-seed", default=1, help="The seed of the first world.")
 @click.option("--processes", default=2, type=click.IntRange(1), help="How many worlds run at once.")
 @click.option("--seed", type=int, help="Replay only this world, and print its trace.")
 @click.option("--machine", help="With --seed: leave the other machines out of the trace.")
-def main(cycles, first_seed, processes, seed, machine):
+def main(cycles, world_cycles, first_seed, processes, seed, machine):
     if seed is None:
         began = time.monotonic()
-        result = run_worlds(cycles, first_seed, processes)
+        result = run_worlds(cycles, world_cycles, first_seed, processes)
         print(f"{time.monotonic() - began:.0f}s in {processes} processes")
     else:
         storm = Storm(seed, tracing=True)
         try:
-            result = storm.run()
+            result = storm.run(world_cycles)
         finally:
             print(*storm.world.story(machine), sep="\n")
     summarize(result)

@@ -193,11 +193,10 @@ class Judge:
         if old is None and not self._from_backup:
             self.claims[name_of(new)] = ClaimHistory(slot, slot in self._known_off)
         if _acts(new) and not (old and _acts(old)):
-            owners = new["metadata"].get("ownerReferences")
             twins = [
                 name_of(claim)
                 for claim in self._api.claims
-                if _acts(claim) and claim["metadata"].get("ownerReferences") == owners
+                if _acts(claim) and _slot_of(claim) == _slot_of(new)
             ]
             if len(twins) > 1:
                 self.violate(4, self._world.machines[slot], f"has the live claims {twins}")
@@ -245,6 +244,12 @@ class Judge:
             declared = slot["spec"].get("nodeLabels", {}) if slot else {}
             if not declared.items() <= labels_of(new).items():
                 self.violate(4, machine, "was schedulable without its labels")
+
+
+def _slot_of(claim):
+    """Return the claim's slot, by its name and its uid. A slot that was deleted is another."""
+    owners = claim["metadata"].get("ownerReferences", ())
+    return claim["spec"]["slotRef"]["name"], [owner["uid"] for owner in owners]
 
 
 def _acts(claim):

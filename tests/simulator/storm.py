@@ -9,6 +9,7 @@ from autoscaler.api import keys
 from autoscaler.api.scalars import format_time
 from tests.simulator import faults, rest
 from tests.simulator.faults.helpers import NoTargetError
+from tests.simulator.faults.machines import press_button
 from tests.simulator.loop import START
 from tests.simulator.scenario import Scenario
 from tests.simulator.table import labels_of
@@ -37,9 +38,12 @@ class Result:
 
 
 class Storm:
-    """Draws a world from a seed, and plays its people and its bad luck."""
+    """Draws a world from a seed, and plays its people and its bad luck.
 
-    def __init__(self, seed, tracing=False):
+    `only_faults` and `only_wirings`, a test of a Wiring, narrow down what is drawn.
+    """
+
+    def __init__(self, seed, tracing=False, only_faults=None, only_wirings=None):
         self.seed = seed
         self.world = world = Scenario(seed, replicas=1 + (seed % 4 == 0), tracing=tracing)
         self.random = random = world.random
@@ -47,7 +51,8 @@ class Storm:
         # A world with only some kinds of fault meets each of them, and each pair, more often.
         share = random.choice((0.2, 0.4, 1))
         self._menu = {f: weight for f, weight in faults.WEIGHTS.items() if random.random() < share}
-        self._menu = self._menu or faults.WEIGHTS
+        self._menu = dict.fromkeys(only_faults, 1) if only_faults else self._menu or faults.WEIGHTS
+        self._only_wirings = only_wirings
         self._tasks = []
         self._raging = False
         self._pods = 0
@@ -62,10 +67,12 @@ class Storm:
         self.machines = [self._add_machine(f"w{number}") for number in range(MACHINES)]
         world.api.jobs.listeners.append(self._job_changed)
         world.api.claims.listeners.append(self._claim_changed)
-        world.stall_listeners.append(self._aim)
+        world.stall_listeners.append(self._pod_stalls)
 
     def _add_machine(self, name):
         random, wiring = self.random, Wiring.draw(self.random)
+        while self._only_wirings and not self._only_wirings(wiring):
+            wiring = Wiring.draw(random)
         # A kubelet that resumes does not register again, so its Node must be kept.
         group = "kept" if wiring.starter == "wol" or random.random() < 0.6 else "deleted"
         on = random.random() < 0.5
@@ -174,20 +181,28 @@ class Storm:
             if self._jobs_to_go[name] == 0:
                 self._aim(name)
 
+    def _pod_stalls(self, name, seconds):
+        """Have something happen while a power pod waits. Often a person loses patience."""
+        if self.random.random() < 0.6:
+            self._aim(name, seconds)
+        else:
+            delay, machine = self.random.uniform(0, seconds / 2), self.world.machines[name]
+            self.world.loop.call_later(delay, self._strike, machine, {press_button: 1})
+
     def _aim(self, name, seconds=None):
         """Have a fault strike the machine within some seconds, and sometimes a second one."""
         for _ in range(self.random.choice((1, 1, 1, 1, 2))):
             delay = self.random.uniform(0, seconds or self.random.choice((0.2, 5, 60, 300)))
             self.world.loop.call_later(delay, self._strike, self.world.machines[name])
 
-    def _strike(self, machine):
+    def _strike(self, machine, menu=None):
         if self._raging and self.world.api.up:
-            self._tasks.append(self.world.spawn(self._cause_a_fault(machine)))
+            self._tasks.append(self.world.spawn(self._cause_a_fault(machine, menu or self._menu)))
 
-    async def _cause_a_fault(self, machine):
+    async def _cause_a_fault(self, machine, menu):
         """Draw faults until one finds something to act on."""
         world = self.world
-        for fault in self.random.choices(list(self._menu), list(self._menu.values()), k=5):
+        for fault in self.random.choices(list(menu), list(menu.values()), k=5):
             hits_one = fault in faults.OF_ONE_MACHINE
             name = machine.name if hits_one else "the storm"
             world.note(name, f"FAULT {fault.__name__}")

@@ -45,7 +45,10 @@ async def power_cut(world, machine):
 
 
 def back_up(world):
-    """Return our objects as a backup tool restores them, by table, with claims before slots."""
+    """Return our objects as a backup tool restores them, by table, with claims before slots.
+
+    The manual says to leave the Jobs out. Those that it calls harmless are in all the same.
+    """
     api = world.api
     requests = (api.table(kind.resource) for kind in (janitor.RebootNode, janitor.TerminateNode))
 
@@ -53,8 +56,11 @@ def back_up(world):
         metadata = {k: v for k, v in obj["metadata"].items() if k not in _NOT_RESTORED}
         return {"metadata": metadata, "spec": obj["spec"]}
 
+    def is_included(obj):
+        return not deleting(obj) and (obj["kind"] != "Job" or obj["spec"].get("suspend"))
+
     return {
-        table: [as_restored(obj) for obj in table if not deleting(obj)]
+        table: [as_restored(obj) for obj in table if is_included(obj)]
         for table in (api.claims, *requests, api.jobs, api.groups, api.slots)
     }
 
