@@ -227,6 +227,12 @@ class Harness:
     async def release(self, slot):
         await self.delete(Claim, (await self.live_claim(slot)).name)
 
+    async def put_to_sleep(self, slot):
+        """Release a running machine, so that it is known to be off, and forget that command."""
+        await self.release(slot)
+        await self.asleep(slot)
+        self.machines[slot].commands.clear()
+
     async def call(self, method, **fields):
         request = getattr(pb, SERVICE.methods_by_name[method].input_type.name)(**fields)
         stub = getattr(CloudProviderStub(self.channel), method)

@@ -13,7 +13,8 @@ from tests.power.servers import free_port
 
 
 def ipmi(cut=False, **changes):
-    return lambda machine: {"ipmi": {**manifests.ipmi(machine), **changes}, "allowPowerCut": cut}
+    cutting = {"allowPowerCut": cut, "cutDelay": "1s"}
+    return lambda machine: {"ipmi": {**manifests.ipmi(machine), **changes}, **cutting}
 
 
 async def enforce(lab, level):
@@ -129,7 +130,7 @@ async def test_a_plug_is_cut_once_its_machine_has_stopped_and_boots_it_by_coming
     async with await asyncio.start_server(plug, HOST, 0) as server:
         url = f"http://{HOST}:{server.sockets[0].getsockname()[1]}"
         http = {"startup": {"url": f"{url}/on"}, "cut": {"url": f"{url}/off"}}
-        power = {"http": http, "allowPowerCut": True}
+        power = {"http": http, "allowPowerCut": True, "cutDelay": "2s"}
         await lab.patch(Slot, "w1", {"spec": {"power": power, "startupPodSpec": None}})
         await lab.start()
         await lab.release("w1")

@@ -8,7 +8,6 @@ from autoscaler.api.core import NAMESPACES, Job, Node
 from autoscaler.api.scalars import format_time
 from autoscaler.api.slot import Slot
 from autoscaler.lab import manifests
-from autoscaler.lab.kubelet import Hardware
 from tests.manifests import script, switch
 
 
@@ -28,14 +27,16 @@ async def test_a_failed_startup_moves_the_request_and_sets_the_slot_aside(lab):
 
 
 async def test_a_missed_deadline_runs_the_shutdown_once_and_a_late_boot_is_welcome(lab):
-    machine = await lab.add("w1", hardware=Hardware(boots=False))
+    machine = await lab.add("w1", "running")
     await lab.start()
+    await lab.put_to_sleep("w1")
+    machine.hardware.boots = False
     await lab.call("NodeGroupIncreaseSize", id="pool", delta=1)
     await lab.says("w1", "WaitingForKubelet")
     soon = format_time(datetime.now(UTC) + timedelta(seconds=2))
-    await lab.patch(Claim, "w1-1", {"spec": {"deadlineAt": soon}})
+    await lab.patch(Claim, "w1-2", {"spec": {"deadlineAt": soon}})
     await lab.says("w1", "BootTimeout", "SetAside")
-    await lab.sees(Claim, "w1-1", lambda claim: not claim.has_finalizer)
+    await lab.sees(Claim, "w1-2", lambda claim: not claim.has_finalizer)
     assert (machine.commands, await lab.sizes()) == (["on", "soft"], (0, 0, 0))
     assert (await lab.event("w1", "ClaimFailed"))["type"] == "Warning"
 
@@ -179,17 +180,19 @@ async def test_maintenance_withdraws_a_waiting_startup_pod_and_it_is_tried_again
 
 
 async def test_a_late_boot_withdraws_the_shutdown_pod_of_its_missed_deadline(lab):
-    machine = await lab.add(
-        "w1", startupPodSpec=script("true"), shutdownPodSpec=on("nowhere", script("true"))
-    )
+    machine = await lab.add("w1", "running")
     await lab.start()
+    await lab.put_to_sleep("w1")
+    pods = {"startupPodSpec": script("true"), "shutdownPodSpec": on("nowhere", script("true"))}
+    await lab.apply(manifests.slot(machine, "pool", **pods))
+    earlier = await lab.jobs("shutdown")
     await lab.wake("w1")
     await lab.says("w1", "WaitingForKubelet")
     await lab.tune(maxNodeProvisionTime="1s")
     await lab.event("w1", "PowerPodBlocked")
     machine.switch_on()
     await lab.in_service("w1")
-    assert await lab.jobs("shutdown") == []
+    assert [job.name for job in await lab.jobs("shutdown")] == [job.name for job in earlier]
 
 
 async def test_a_power_pod_whose_own_host_dies_does_not_block_the_slot_for_ever(lab):

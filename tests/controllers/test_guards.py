@@ -194,8 +194,10 @@ async def test_a_reboot_under_kureds_lock_is_no_loss_until_the_lock_expires(lab)
 
 
 async def test_a_missed_deadline_powers_nothing_off_under_a_guard(lab):
-    machine = await lab.add("w1", hardware=Hardware(boots=False))
+    machine = await lab.add("w1", "running")
     await lab.start()
+    await lab.put_to_sleep("w1")
+    machine.hardware.boots = False
     await lab.wake("w1")
     await lab.says("w1", "WaitingForKubelet")
     # Any earlier, and the pod itself would wake the machine.
@@ -204,5 +206,5 @@ async def test_a_missed_deadline_powers_nothing_off_under_a_guard(lab):
     await lab.tune(maxNodeProvisionTime="1s")
     await lab.says("w1", "BootTimeout", "SetAside")
     await lab.sees(Claim, "wake-w1", lambda claim: not claim.has_finalizer)
-    assert (machine.commands, await lab.jobs("shutdown")) == (["on"], [])
+    assert (machine.commands, len(await lab.jobs("shutdown"))) == (["on"], 1)
     assert (await lab.get(Node, "w1")).spec.unschedulable
