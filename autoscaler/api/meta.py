@@ -55,7 +55,7 @@ class Model(BaseModel):
 
     def but(self, **changes: Any) -> Self:
         """Return a copy with these fields changed. The new values are not validated."""
-        if unknown := changes.keys() - type(self).model_fields.keys():
+        if unknown := changes.keys() - self.__pydantic_fields__.keys():
             raise TypeError(f"{type(self).__name__} has no field {min(unknown)}")
         return self.model_copy(update=changes)
 

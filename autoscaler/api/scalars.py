@@ -36,6 +36,7 @@ _MULTIPLIERS = {
     **{unit: Decimal(1000) ** n for n, unit in enumerate("num kMGTPE", -3) if unit != " "},
     **{f"{unit}i": Decimal(1024) ** n for n, unit in enumerate("KMGTPE", 1)},
 }
+_EARLIEST, _LATEST = datetime(1000, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
 
 
 class ScalarError(ValueError):
@@ -90,7 +91,7 @@ def _computable(moment: datetime) -> datetime:
 
     People write the year 9999 for "for ever", which leaves no room for a time zone or a duration.
     """
-    return min(max(moment, datetime(1000, 1, 1, tzinfo=UTC)), datetime(9000, 1, 1, tzinfo=UTC))
+    return min(max(moment, _EARLIEST), _LATEST)
 
 
 def format_time(moment: datetime) -> str:

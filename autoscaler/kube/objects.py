@@ -22,7 +22,7 @@ async def update(client: Client, old: T, new: T, sub: str = "") -> Json | None:
 
     Raises ConflictError if the object has changed since `old` was read. `sub` names a subresource.
     """
-    if old == new or not (patch := merge_patch(old.dump(), new.dump())):
+    if old is new or old == new or not (patch := merge_patch(old.dump(), new.dump())):
         return None
     patch.setdefault("metadata", {})["resourceVersion"] = old.metadata.resource_version
     return await client.patch(old.path(sub), patch)

@@ -35,7 +35,9 @@ class NodeEditor:
             self.unannotate(annotation)
 
     def done(self) -> Node:
-        spec = NodeSpec(unschedulable=self.unschedulable, taints=tuple(self.taints))
-        return self._node.with_metadata(labels=self.labels, annotations=self.annotations).but(
-            spec=spec
-        )
+        node, taints = self._node, tuple(self.taints)
+        if (self.labels, self.annotations) != (node.labels, node.annotations):
+            node = node.with_metadata(labels=self.labels, annotations=self.annotations)
+        if (self.unschedulable, taints) != (node.spec.unschedulable, node.spec.taints):
+            node = node.but(spec=NodeSpec(unschedulable=self.unschedulable, taints=taints))
+        return node

@@ -24,7 +24,8 @@ request = Client.request
 
 async def fatal(self, method, path, *arguments, **options):
     reply = await request(self, method, path, *arguments, **options)
-    if method != "GET" and "/events" not in path and "/groups/" not in path:
+    is_write = method != "GET" and {"dryRun": "All"} not in arguments
+    if is_write and "/events" not in path and "/groups/" not in path:
         os.kill(os.getpid(), signal.SIGKILL)
     return reply
 

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
+from functools import cached_property
 from typing import Self
 
 from autoscaler.api import keys
@@ -30,6 +31,11 @@ class PodRequirements:
     pod: PendingPod
     volumes: Mapping[str, NodeSelector] = field(default_factory=dict)
     """The node affinity of each bound volume that has one, by its PersistentVolumeClaim's name."""
+
+    @cached_property
+    def selectors(self) -> list[tuple[str, NodeSelector]]:
+        """Each constraint on the pod's node as a selector, with its name for messages."""
+        return list(_selectors(self))
 
 
 @dataclass(frozen=True)
@@ -131,7 +137,7 @@ def _selectors(requirements: PodRequirements) -> Iterator[tuple[str, NodeSelecto
 
 def misplacements(requirements: PodRequirements, candidate: CandidateNode) -> Iterator[Obstacle]:
     """Yield each selector, affinity or volume of the pod that rules out this candidate."""
-    for source, selector in _selectors(requirements):
+    for source, selector in requirements.selectors:
         if not (terms := _unmet(selector, candidate)):
             yield Obstacle(f"{source} matches no node")
         for unmet in min(terms, key=len, default=()):
@@ -156,7 +162,7 @@ def names_its_machines(requirements: PodRequirements) -> bool:
         by_label = (r for r in term.match_expressions if r.key in (keys.HOSTNAME, keys.NODE_SLOT))
         return any(r.operator == "In" for r in (*by_label, *term.match_fields))
 
-    selectors = (selector.node_selector_terms for _, selector in _selectors(requirements))
+    selectors = (selector.node_selector_terms for _, selector in requirements.selectors)
     return any(terms and all(map(names_a_node, terms)) for terms in selectors)
 
 
