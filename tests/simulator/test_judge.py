@@ -82,11 +82,13 @@ def test_a_forced_request_excuses_only_the_shutdown_that_it_asked_for(world):
     world.start()
     world.run_pod("web")
     world.order("RebootNode", "w1", force=True)
-    world.until(lambda: len(machine.boots) == 2 and machine.workloads)
+    world.until(lambda: len(machine.boots) == 2)
+    world.delete_pod("web")
+    world.run_pod("next")
     world.run(60)
     assert (world.judge.exemptions, take_violations(world)) == ({exemptions.FORCED: 1}, "")
     send(world, "off")
-    assert "it ran the pod web" in take_violations(world)
+    assert "it ran the pod next" in take_violations(world)
 
 
 def test_a_machine_that_cannot_be_woken_is_stranded(world):
