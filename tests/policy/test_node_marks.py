@@ -8,25 +8,31 @@ from tests.builders import NOW, after, taint
 DELETION = taint(keys.TO_BE_DELETED, value=str(int(NOW.timestamp())))
 
 
-def cordoned(seconds_after_taint, *taints):
-    added = taint(keys.UNSCHEDULABLE, timeAdded=after(seconds_after_taint))
-    return builders.node(unschedulable=True, taints=[added, *taints])
+def cordon(seconds_after_taint=0):
+    return taint(keys.UNSCHEDULABLE, timeAdded=after(seconds_after_taint))
+
+
+def cordoned(*taints, **more):
+    return builders.node(unschedulable=True, taints=taints, **more)
 
 
 @pytest.mark.parametrize(
     ("node", "seen_before", "foreign"),
     [
         (builders.node(), True, False),
-        (cordoned(0), False, True),
-        (cordoned(0, DELETION), False, False),
-        (cordoned(-5, DELETION), False, False),
-        (cordoned(-5, DELETION), True, True),
-        (cordoned(-600, DELETION), False, True),
-        (cordoned(-600, taint(keys.TO_BE_DELETED, value="junk")), False, False),
-        (builders.node(unschedulable=True, taints=[DELETION]), False, False),
+        (cordoned(cordon()), False, True),
+        (cordoned(DELETION), False, False),
+        (cordoned(DELETION, cordon()), False, False),
+        (cordoned(DELETION, cordon()), True, True),
+        (cordoned(cordon(), DELETION), False, True),
+        # The two times come from two hosts, so they tell nothing.
+        (cordoned(DELETION, cordon(-600)), False, False),
+        (cordoned(cordon(600), DELETION), False, True),
+        (cordoned(taint(keys.TO_BE_DELETED, value="junk"), cordon()), False, False),
+        (cordoned(cordon(), annotations={keys.TALOS_CORDONED: "true"}), False, False),
     ],
 )
-def test_a_cordon_is_the_autoscalers_unless_it_predates_its_taint(node, seen_before, foreign):
+def test_a_cordon_is_the_autoscalers_unless_it_precedes_its_taint(node, seen_before, foreign):
     assert node_marks.cordoned_by_others(node, seen_before) is foreign
 
 
@@ -34,7 +40,7 @@ def test_a_cordon_is_the_autoscalers_unless_it_predates_its_taint(node, seen_bef
     "node",
     [
         builders.node(labels={"a": "b"}, taints=[taint("mine")]),
-        cordoned(0),
+        cordoned(cordon()),
         builders.node(labels={keys.EXCLUDE_DISRUPTION: "theirs"}),
         builders.node(annotations={keys.SCALE_DOWN_DISABLED: "true"}),
     ],
@@ -67,3 +73,14 @@ def test_only_the_boot_that_was_told_to_stop_is_disbelieved():
     assert node_marks.expect_stop(stopping, after(5)) == stopping
     assert not builders.view(node=stopping).up
     assert builders.view(node=builders.node(annotations=stopping.annotations, boot="two")).up
+
+
+def test_only_our_own_out_of_service_taint_is_removed():
+    plain = builders.node("Unknown")
+    ours = node_marks.set_out_of_service(plain, True)
+    assert ours.taint(keys.OUT_OF_SERVICE).effect == "NoExecute"
+    assert node_marks.set_out_of_service(ours, False) == plain
+    assert node_marks.remove_all_marks(ours) == plain
+    theirs = builders.node("Unknown", taints=[taint(keys.OUT_OF_SERVICE, "NoExecute")])
+    shared = node_marks.set_out_of_service(theirs, True)
+    assert node_marks.set_out_of_service(shared, False) == theirs

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from autoscaler.api.claim import Direction, PowerRun, RunState
+from autoscaler.api.claim import Direction, RunState
 from autoscaler.api.config import Config
 from autoscaler.api.group import GroupSpec
 from autoscaler.api.power import Driver, Outcome
@@ -20,27 +20,22 @@ from autoscaler.policy.power_off import (
 )
 from tests import builders
 from tests.builders import NOW, after
+from tests.policy.power_cases import (
+    BUTTON,
+    CUT,
+    IPMI,
+    METERED_PLUG,
+    OWN_STARTUP,
+    PLUG,
+    READ_PLUG,
+    SSH,
+    STATE,
+    URL,
+    WOL,
+    run,
+    spec,
+)
 from webhooks import rules
-
-URL = {"url": "http://plug.example/"}
-IPMI = {"ipmi": {"host": "bmc", "secretName": "bmc"}}
-WOL = {"wakeOnLan": {"mac": "02:00:5e:10:00:01"}}
-SSH = {"ssh": {"host": "w1", "secretName": "key", "hostKey": "ssh-ed25519 A"}}
-PLUG = {"http": {"startup": URL, "cut": URL}}
-CUT = {"allowPowerCut": True}
-
-
-def spec(power, **pods):
-    return builders.slot(
-        power=power, **{"startupPodSpec": None, "shutdownPodSpec": None} | pods
-    ).spec
-
-
-def run(driver="ipmi", outcome=None, code=0, attempt=1, **more):
-    report = outcome and {"outcome": outcome, "message": ""}
-    state = "Failed" if code else "Succeeded"
-    fields = {"driver": driver, "report": report, "exitCode": code, "attempt": attempt}
-    return PowerRun.model_validate({"job": "j", "state": state, **fields, **more})
 
 
 @pytest.mark.parametrize(
@@ -109,7 +104,7 @@ def test_the_hardware_and_the_kubelet_must_agree(ended, silent, seconds, expecte
     )
 
 
-def test_no_cut_without_permission_after_a_veto_or_twice():
+def test_no_cut_without_permission_after_a_veto_or_after_a_cut_that_worked():
     powers = [IPMI, IPMI | CUT, IPMI | SSH | CUT, PLUG | SSH, PLUG | SSH | CUT, WOL | SSH | CUT]
     cuts = 0
     kinds = itertools.product([None, *Driver], [None, *Outcome], RunState, (True, None))
@@ -119,14 +114,82 @@ def test_no_cut_without_permission_after_a_veto_or_twice():
     ):
         if calls_for_cut(slot_spec, ended, verdict, came_up):
             cuts += 1
-            assert (slot_spec.power.allow_power_cut, slot_spec.power.wake_on_lan, ended.cut) == (
-                True,
-                None,
-                None,
-            )
-            nobody_there = (ended.driver, ended.outcome, came_up) == ("ssh", "Unreachable", False)
-            assert ended.state is RunState.SUCCEEDED or nobody_there
+            assert (slot_spec.power.allow_power_cut, slot_spec.power.wake_on_lan) == (True, None)
+            assert verdict is not Verdict.BOOTED_AGAIN
+            if ended.cut:
+                assert ended.state is not RunState.SUCCEEDED
+                unstarted = ended.state is RunState.NEVER_STARTED
+                assert unstarted or ended.outcome in (None, Outcome.UNREACHABLE)
+            else:
+                nobody_there = (ended.driver, ended.outcome, came_up) == (
+                    "ssh",
+                    "Unreachable",
+                    False,
+                )
+                assert ended.state is RunState.SUCCEEDED or nobody_there
     assert cuts
+
+
+@pytest.mark.parametrize(
+    ("power", "cutter"),
+    [
+        (IPMI, None),
+        (IPMI | CUT, "ipmi"),
+        (PLUG | SSH | CUT, "http"),
+        (WOL | SSH | READ_PLUG | CUT, "http"),
+        (WOL | SSH | PLUG | CUT, None),
+        (WOL | SSH | CUT | {"http": {"cut": URL} | STATE}, None),
+    ],
+)
+def test_a_plug_that_could_not_be_switched_on_again_is_no_cutter(power, cutter):
+    assert power_drivers.cutter(spec(power).power) == cutter
+
+
+@pytest.mark.parametrize(
+    ("slot_spec", "readers", "looks_apart", "may_toggle"),
+    [
+        (spec(IPMI | SSH), ["ipmi", "ssh"], False, False),
+        (spec(WOL | SSH), ["ssh"], False, False),
+        (spec(WOL | SSH | METERED_PLUG), ["http", "ssh"], False, False),
+        (spec(BUTTON), [], False, True),
+        (spec({"http": BUTTON["http"] | STATE}), ["http"], False, False),
+        (spec(IPMI, **OWN_STARTUP), ["ipmi"], True, True),
+        (spec(SSH | {"manual": {}}), ["ssh"], True, False),
+        (builders.slot().spec, [], False, True),
+    ],
+)
+def test_who_reads_the_state_before_a_wake(slot_spec, readers, looks_apart, may_toggle):
+    assert power_drivers.readers(slot_spec.power) == readers
+    assert power_drivers.looks_apart(slot_spec) is looks_apart
+    assert power_drivers.may_toggle(slot_spec) is may_toggle
+
+
+@pytest.mark.parametrize(
+    ("power", "earlier", "cycles"),
+    [
+        (METERED_PLUG | SSH | CUT, {}, True),
+        (METERED_PLUG | SSH | CUT, {"repeats": True}, False),
+        (METERED_PLUG | SSH | CUT, {"repeats": True, "unconfirmed": True}, True),
+        (METERED_PLUG | SSH, {}, False),
+        (READ_PLUG | SSH | CUT, {}, False),
+    ],
+)
+def test_a_relay_is_cycled_only_with_a_meter_and_permission_and_only_once(power, earlier, cycles):
+    pod = power_drivers.pod_spec(
+        spec(power).power, run("http", **earlier), Direction.STARTUP, timedelta(), Config()
+    )
+    assert ("--cycle" in pod.args) is cycles
+
+
+def test_a_look_gets_every_reader_but_never_the_ssh_login():
+    pod = power_drivers.look_pod_spec(spec(IPMI | SSH).power, Config())
+    assert pod.args[:2] == ("power", "status")
+    assert any(word.startswith('--also-read={"ssh"') for word in pod.args)
+    assert [volume.dump()["secret"]["secretName"] for volume in pod.volumes] == ["bmc"]
+
+
+def test_a_driver_that_is_only_read_is_not_idle():
+    assert list(rules.alone(builders.slot().but(spec=spec(IPMI | WOL | SSH)).manifest())) == []
 
 
 @pytest.mark.parametrize(
@@ -134,7 +197,7 @@ def test_no_cut_without_permission_after_a_veto_or_twice():
     [
         (WOL, "spec.shutdownPodSpec", False),
         (SSH, "spec.startupPodSpec", False),
-        (IPMI | WOL | SSH, "spec.power.ipmi", True),
+        (WOL | SSH | {"manual": {}}, "spec.power.manual", True),
         (WOL | SSH | CUT, "spec.power.allowPowerCut", True),
         (PLUG | SSH, "spec.power.http.cut", True),
         (
