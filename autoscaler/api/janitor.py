@@ -8,6 +8,7 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import Field
 
+from autoscaler.api import keys
 from autoscaler.api.meta import Model, Object, Resource, Status, rules
 from autoscaler.api.scalars import ObjectName, Time
 
@@ -18,6 +19,10 @@ FINALIZER = f"{GROUP}/finalizer"
 TTL = "nvsentinel.nvidia.com/ttl"
 EXPIRY = "nvsentinel.nvidia.com/expiry"
 PRESERVE = "nvsentinel.nvidia.com/preserve"
+PROGRESS = keys.PROGRESS
+
+# On a slot: another janitor's order counts as forced while the machine's kubelet is silent.
+FORCE_WHEN_SILENT = f"{keys.DOMAIN}/force-when-silent"
 
 GPU_UUID = r"^GPU-[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"
 PCI_BUS_ID = r"^[0-9a-fA-F]{4}:[0-9a-fA-F]{2}:[0-9a-fA-F]{2}\.[0-9a-fA-F]$"
@@ -47,6 +52,7 @@ class Cause(StrEnum):
     SUCCEEDED = "Succeeded"
     FAILED = "Failed"
     TIMEOUT = "Timeout"
+    RESTORED = "RestoredFromBackup"
     OUTSIDE_ACTOR_REQUIRED = "OutsideActorRequired"
     NODE_ALREADY_UNDER_MAINTENANCE = "NodeAlreadyUnderMaintenance"
 
@@ -123,8 +129,8 @@ class PowerSpec(OperationSpec):
     """Which machine to shut down, and whether it is drained first."""
 
     force: bool = False
-    """If true, the machine is shut down without a drain. Node exclusions and guards still apply.
-    Default: false."""
+    """If true, the machine is shut down without a drain, and even if its kubelet is silent. Node
+    exclusions and guards still apply. Default: false."""
 
 
 class PowerStatus(OperationStatus):

@@ -8,9 +8,10 @@ from autoscaler.api import keys
 from autoscaler.api.claim import Call, Claim
 from autoscaler.api.core import Pod
 from autoscaler.api.meta import Model
+from autoscaler.api.power import Source
 from autoscaler.api.reasons import ConditionType, Reason
 from autoscaler.api.scalars import format_duration, format_time
-from autoscaler.api.slot import SlotPhase
+from autoscaler.api.slot import Health, KnownState, PowerStatus, SlotPhase
 from autoscaler.policy import silence
 from autoscaler.policy.conditions import read_condition
 from autoscaler.policy.node_group import NodeGroup
@@ -29,6 +30,14 @@ _ORIGINS: dict[str | None, str] = {
     Call.ADOPT: "it was found running, and adopted",
     Call.SHUTDOWN_REFUSED: "it was put back after a refused shutdown",
     Call.HOLD: "it was woken again after it was lost under a hold",
+}
+_EVIDENCE: dict[Source | None, str] = {
+    Source.KUBELET: "its kubelet reported",
+    Source.METER: "its meter showed that",
+    Source.RELEASE: "the operator shut it down",
+    Source.ANNOUNCEMENT: "it announced a shutdown, and nothing has read it as off",
+    Source.SILENCE: "its kubelet fell silent without a word",
+    None: "it was never seen on, and nothing has read it",
 }
 
 
@@ -92,6 +101,14 @@ def _stays_off(view: SlotView, node_group: NodeGroup) -> str:
     return f"it cannot be woken yet: {blocker.describe(view)}"
 
 
+def _power(power: PowerStatus) -> str:
+    """Return what is known of the machine's power, since when, and how."""
+    evidence = _EVIDENCE.get(power.source) or f"the driver {power.source} showed that"
+    since = f" since {format_time(power.since)}" if power.since else ""
+    watts = "" if power.watts is None else f", at {power.watts:g} W"
+    return f"its power is {power.state}{since}: {evidence}{watts}"
+
+
 def slot(view: SlotView, node_group: NodeGroup, pods: Sequence[Pod]) -> Explanation:
     """Explain why a machine is on, off or on its way. `pods` are those on its node."""
     name, status = view.slot.name, view.slot.status
@@ -113,7 +130,16 @@ def slot(view: SlotView, node_group: NodeGroup, pods: Sequence[Pod]) -> Explanat
             reasons.append(f"its last claim, {last.name}, ended as {last.reason}: {last.message}")
         if ready.reason in (Reason.ASLEEP, Reason.GPU_FAULT):
             reasons.append(_stays_off(view, node_group))
-    state = "on" if status.phase is SlotPhase.READY else status.phase
+    if status.power:
+        reasons.append(_power(status.power))
+    state = "on" if status.phase is SlotPhase.READY else str(status.phase)
+    power = view.slot.power.state
+    if status.phase is SlotPhase.OFF and power is KnownState.ON:
+        state = "on, but has no kubelet"
+    elif power is KnownState.UNKNOWN and (
+        status.health is Health.LOST or ready.reason == Reason.KUBELET_SILENT
+    ):
+        state = "silent, and may be on or off"
     return Explanation(summary=f"slot {name} is {state}: {ready.message}", reasons=tuple(reasons))
 
 
@@ -179,7 +205,8 @@ def pod(
             f", on {on}" if on not in skip_reason else ""
         )
         return Explanation(summary=summary)
-    plan = waking.plan(requirements, waking.Candidates(lambda: node_groups), now)
+    candidates = waking.Candidates(lambda: node_groups, lambda v: waking.stored_claim_age(v, now))
+    plan = waking.plan(requirements, candidates, now)
     # The operator wakes the machine that a pod names by itself.
     needs_autoscaler = not isinstance(plan, waking.Wake | waking.Await)
     groups = tuple(

@@ -71,7 +71,8 @@ def pod(
         f"the scheduler says: {c.message}" for c in requirements.pod.status.conditions if c.message
     )
     reasons = (*_describe_claims(requirements, facts), *scheduler_messages)
-    planner = Planner(facts, waking.Candidates(lambda: node_groups).slots, now)
+    candidates = waking.Candidates(lambda: node_groups, lambda v: waking.stored_claim_age(v, now))
+    planner = Planner(facts, candidates.slots, now)
     if waking.skip_reason(requirements.pod):
         return explain.pod(requirements, node_groups, now).but(reasons=reasons)
     subject = f"pod {requirements.pod.full_name}"

@@ -84,6 +84,11 @@ class Snapshot(SlotViews):
             if not cache.listed.is_set():
                 _warn_unread(subject, cache.problem)
 
+    async def follow_nodes(self) -> None:
+        """Follow the Nodes too, if the person may read them."""
+        self.nodes.listen(lambda _: self._changed.set())
+        await self._start([self.nodes])
+
     @property
     def problem(self) -> str | None:
         """Why the slots, Groups, claims or Nodes may be out of date, or None."""

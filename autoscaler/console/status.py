@@ -32,7 +32,7 @@ def _savings(slots: list[Slot], now: datetime) -> Json:
 
 def describe(slot: Slot, now: datetime) -> Json:
     """Return a slot as `status`, `wake` and `sleep` print it in JSON."""
-    status = slot.status
+    status, power = slot.status, slot.power
     ready, held = (
         read_condition(status, type_) for type_ in (ConditionType.READY, ConditionType.HELD)
     )
@@ -42,6 +42,12 @@ def describe(slot: Slot, now: datetime) -> Json:
         "node": slot.node_name,
         "group": slot.group,
         "powerState": status and status.power_state,
+        "power": {
+            "state": power.state,
+            "source": power.source,
+            "since": power.since and format_time(power.since),
+            "watts": power.watts,
+        },
         "phase": status and status.phase,
         "health": status and status.health,
         "since": since and format_time(since),
@@ -93,6 +99,11 @@ def _savings_cells(entry: Json) -> list[str]:
     return "{hours:.1f}h {kwh:.1f} {money:.2f}".format_map(entry["saved"]).split(" ", 2)
 
 
+def _power_cell(power: Json) -> str:
+    watts = "" if power["watts"] is None else f",{power['watts']:g}W"
+    return f"{power['state']}{watts}"
+
+
 def as_text(report: Json, now: datetime) -> str:
     """Return the result of `overview` as two tables, and notes on whatever is abnormal."""
     savings = ("ASLEEP", "KWH SAVED", "MONEY SAVED")
@@ -110,13 +121,14 @@ def as_text(report: Json, now: datetime) -> str:
         ],
     )
     slots = table(
-        ("SLOT", "GROUP", "PHASE", "SINCE", "REASON", "HOLD", *savings),
+        ("SLOT", "GROUP", "PHASE", "SINCE", "REASON", "HOLD", "POWER", *savings),
         [
             (
                 *(s["name"], s["group"], s["phase"] or "-", _age(s["since"], now)),
                 *(
                     s["reason"] or "-",
                     s["hold"]["reason"] if s["hold"] else "-",
+                    _power_cell(s["power"]),
                     *_savings_cells(s),
                 ),
             )

@@ -13,7 +13,7 @@ from autoscaler.api.claim import Claim, ClaimPhase, Request
 from autoscaler.api.config import ALL_GUARDS
 from autoscaler.api.reasons import ConditionType, Reason
 from autoscaler.api.scalars import format_duration, format_time
-from autoscaler.api.slot import Health, Slot, SlotPhase
+from autoscaler.api.slot import Health, KnownState, Slot, SlotPhase
 from autoscaler.console import plain, print_json
 from autoscaler.console.snapshot import Snapshot
 from autoscaler.console.status import UNSEEN, describe
@@ -29,6 +29,8 @@ from autoscaler.runtime.clock import wall_clock
 # These holds stop cluster-autoscaler, but not a person.
 _SOFT_HOLDS = (Reason.HOLD_UNTIL, Reason.SHUTDOWN_REFUSED)
 _TRIES = 5
+# A claim that ends like this had no machine any more when `wake` joined it.
+_WENT_DOWN = (Reason.SHUT_DOWN_BY_HAND, Reason.MACHINE_GONE)
 
 
 @dataclass(frozen=True)
@@ -40,16 +42,38 @@ class Progress:
     failed: bool = False
 
 
-def waking(view: SlotView, name: str | None) -> Progress:
-    """Return the progress of the wake that the claim of this name asked for."""
+def waking(view: SlotView, name: str | None, nodes_known: bool = False) -> Progress:
+    """Return the progress of the wake that the claim of this name asked for.
+
+    `nodes_known` says that a view without a Node means that there is none.
+    """
     claim = next((claim for claim in view.claims if claim.name == name), None)
     if claim is None or claim.deleting:
         return Progress(f"someone has deleted claim {name}", failed=True)
     if claim.final:
-        return Progress(f"{claim.state.reason}: {claim.message}", failed=True)
+        return Progress(f"{claim.state.reason}: {claim.ending}", failed=True)
     last = view.last_claim
     shown = last is not None and (last.name, last.phase) == (name, ClaimPhase.READY)
-    return Progress(claim.message or UNSEEN, done=shown and claim.phase is ClaimPhase.READY)
+    # The phase stays ready while a kubelet is silent, and the claim may lag behind the Node.
+    in_service = claim.phase is ClaimPhase.READY and claim.state.reason == Reason.IN_SERVICE
+    if in_service and not (view.node.ready if view.node else not nodes_known):
+        return Progress(f"waiting for node {view.slot.node_name} to be Ready")
+    return Progress(claim.message or UNSEEN, done=shown and in_service)
+
+
+def _at_rest(view: SlotView, name: str | None, message: str) -> Progress:
+    """Return how a sleep has ended, for a slot that no claim works on any more."""
+    power, last = view.slot.power.state, view.last_claim
+    if power is KnownState.OFF:
+        return Progress(f"off: {message}", done=True)
+    if power is KnownState.ON:
+        return Progress(f"not switched off: {message}", failed=True)
+    if view.slot.status and view.slot.status.health is Health.LOST:
+        return Progress(f"lost, and may still be on: {message}", failed=True)
+    stopped = (Reason.POWERED_OFF, Reason.SHUT_DOWN_BY_HAND)
+    if last and last.name == name and last.attempt and last.reason not in stopped:
+        return Progress(f"not switched off, and may be on: {last.message}", failed=True)
+    return Progress(f"presumed off: {message}", done=True)
 
 
 def sleeping(view: SlotView, name: str | None) -> Progress:
@@ -64,8 +88,7 @@ def sleeping(view: SlotView, name: str | None) -> Progress:
     if status is None or ready is None:
         return Progress(UNSEEN)
     if status.phase is SlotPhase.OFF:
-        lost = status.health is Health.LOST and name is not None
-        return Progress(f"{'lost' if lost else 'off'}: {ready.message}", done=not lost, failed=lost)
+        return _at_rest(view, name, ready.message)
     if (replacement := view.live_claim) and replacement.name != name:
         requester = replacement.spec.requested_by or "someone"
         wanted = f"claim {replacement.name} wants it on, for {requester}"
@@ -98,6 +121,8 @@ class Switch:
         self._namespace = namespace
         self._as_json = as_json
         self._timeout = timeout
+        self._joined: set[str] = set()
+        """The claims that `wake` found in service, and so did not have to make."""
 
     def _print(self, slot: str, text: str) -> None:
         click.echo(plain(f"{slot}: {text}"), err=self._as_json)
@@ -117,8 +142,13 @@ class Switch:
             if not slots:
                 raise click.ClickException(f"the namespace {self._namespace} has no slot to wake")
             by = await _user(client)
+            if self._timeout is not None:
+                await snapshot.follow_nodes()
             await self._act_and_wait(
-                snapshot, slots, lambda view: self._claim(client, snapshot, view, hold, by), waking
+                snapshot,
+                slots,
+                lambda view: self._claim(client, snapshot, view, hold, by),
+                lambda view, name: waking(view, name, snapshot.nodes.listed.is_set()),
             )
 
     async def _claim(
@@ -131,6 +161,8 @@ class Switch:
             # Someone else may count on a longer hold.
             until = max(filter(None, (until, claim.spec.hold_until)), default=None)
             await objects.update(client, claim, claim.but(spec=claim.spec.but(hold_until=until)))
+            if claim.phase is ClaimPhase.READY:
+                self._joined.add(claim.name)
         else:
             claim = claims.new_claim(view, Request(), now, snapshot.claims.get, until, by=by)
             # Only the operator adds the finalizer: if it is not running, nobody would remove it.
@@ -140,6 +172,8 @@ class Switch:
             )
         held = until and until > now and f"until {format_time(until)}"
         self._print(view.slot.name, f"claim {claim.name} wants it on {held or 'until it is idle'}")
+        if claim.name in self._joined and claim.state.reason != Reason.IN_SERVICE:
+            self._print(view.slot.name, f"nothing is sent while that claim lasts: {claim.message}")
         for condition_type in (ConditionType.CORDONED, ConditionType.GPU_UNHEALTHY):
             if condition := read_condition(view.slot.status, condition_type):
                 self._print(view.slot.name, f"it will take no pods: {condition.message}")
@@ -184,6 +218,10 @@ class Switch:
             )
         return claim.name
 
+    def _went_down(self, claim: Claim | None) -> bool:
+        """Return whether `wake` joined this claim in vain, and must make one of its own."""
+        return claim is not None and claim.name in self._joined and claim.state.reason in _WENT_DOWN
+
     async def _act_and_wait(
         self,
         snapshot: Snapshot,
@@ -197,7 +235,8 @@ class Switch:
             return snapshot.view(snapshot.find(name))
 
         claim_names: dict[str, str | None] = {}
-        for name in dict.fromkeys(slot.name for slot in slots):
+
+        async def act_on(name: str) -> None:
             for tries_left in reversed(range(_TRIES)):
                 try:
                     claim_names[name] = await act(view(name))
@@ -207,6 +246,9 @@ class Switch:
                         raise
                     await snapshot.change(1)
 
+        for name in dict.fromkeys(slot.name for slot in slots):
+            await act_on(name)
+
         latest: dict[str, Progress] = {}
         with suppress(TimeoutError):
             async with asyncio.timeout(self._timeout.total_seconds() if self._timeout else 0):
@@ -214,6 +256,8 @@ class Switch:
                     for name in claim_names.keys() - {
                         n for n, p in latest.items() if p.done or p.failed
                     }:
+                        if self._went_down(snapshot.claims.get(claim_names[name] or "")):
+                            await act_on(name)
                         progress = progress_of(view(name), claim_names[name])
                         if name not in latest or progress.text != latest[name].text:
                             self._print(name, progress.text)

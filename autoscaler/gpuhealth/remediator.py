@@ -10,21 +10,23 @@ from datetime import timedelta
 
 from autoscaler.api import keys
 from autoscaler.api.gpu import Remediation, Stage
-from autoscaler.api.janitor import API_VERSION, GPUReset, Operation, RebootNode, ResetPhase, Step
+from autoscaler.api.janitor import API_VERSION, GPUReset, Operation, RebootNode, Step
 from autoscaler.api.meta import Json
 from autoscaler.api.reasons import EventReason
+from autoscaler.api.scalars import format_duration
 from autoscaler.api.slot import Slot
 from autoscaler.controllers import node
 from autoscaler.controllers.claim import drain
 from autoscaler.controllers.context import SlotContext
 from autoscaler.gpuhealth.policy import remediation
+from autoscaler.gpuhealth.policy.remediation import at_stage
 from autoscaler.kube.errors import ApiError, ConflictError, NotFoundError
 from autoscaler.runtime.cache import Cache
 from autoscaler.runtime.events import EventMessage
+from autoscaler.runtime.reconcile import WHILE_STALE
 from autoscaler.state.cluster import Cluster
 
 _RETRY = timedelta(seconds=15)
-_LONGEST_MESSAGE = 512
 
 
 def _manifest(slot: Slot, attempt: Remediation, force: bool) -> Json:
@@ -38,24 +40,6 @@ def _manifest(slot: Slot, attempt: Remediation, force: bool) -> Json:
         "metadata": {"name": attempt.name, "labels": {keys.REMEDIATES: slot.name}},
         "spec": {"nodeName": slot.node_name, **options},
     }
-
-
-def _failure_message(request: Operation) -> str | None:
-    """Return why a completed request failed, or None if it succeeded."""
-    if isinstance(request, GPUReset):
-        outcome = request.state.condition(Step.COMPLETE)
-        succeeded = request.state.phase is ResetPhase.SUCCEEDED
-    else:
-        outcome = request.status.condition(Step.NODE_READY) if request.status else None
-        succeeded = outcome is not None and outcome.status == "True"
-    if succeeded:
-        return None
-    return f"{outcome.reason}: {outcome.message}" if outcome else "the janitor gave no reason"
-
-
-def _at_stage(attempt: Remediation, stage: Stage, message: str = "") -> Remediation:
-    """Return the attempt at this stage, with this message."""
-    return attempt.but(stage=stage, message=message[:_LONGEST_MESSAGE])
 
 
 class Remediator:
@@ -121,7 +105,22 @@ class Remediator:
 
     async def _begin(self, ctx: SlotContext) -> None:
         """Record a new attempt in the slot's status, or else a note of why there is none."""
-        health = ctx.view.slot.gpu_health
+        if not all(cache.listed.is_set() for cache in self._requests.values()):
+            ctx.requeue_after(WHILE_STALE)
+            note = "remediation waits until the janitor's earlier requests are listed"
+            await ctx.write_gpu_health(ctx.view.slot.gpu_health.but(note=note))
+            return
+        requests = (
+            request
+            for cache in self._requests.values()
+            for request in cache
+            if request.labels.get(keys.REMEDIATES) == ctx.view.slot.name
+        )
+        await ctx.write_gpu_health(
+            remediation.with_lost_attempts(ctx.view.slot.gpu_health, requests, ctx.now)
+        )
+        if (health := ctx.view.slot.gpu_health).under_way:
+            return
         decision = remediation.decide(
             ctx.view, self._cluster.config.gpu_monitor.remediation, ctx.now
         )
@@ -139,30 +138,28 @@ class Remediator:
         """Drain the node, and then create the janitor's request. Return the updated attempt."""
         # An earlier process may have died between creating the request and recording that.
         if await self._find_request(attempt):
-            return _at_stage(attempt, Stage.REQUESTED)
+            return at_stage(attempt, Stage.REQUESTED)
         if not ctx.view.slot.gpu_health.faults:
-            return _at_stage(attempt, Stage.CANCELLED, "the fault has cleared")
+            return at_stage(attempt, Stage.CANCELLED, "the fault has cleared")
         if blocked := remediation.blocked_reason(ctx.view):
-            return _at_stage(attempt, Stage.CANCELLED, blocked)
-        deadline = attempt.started_at + ctx.view.settings.drain_timeout
-        ctx.requeue_at(deadline)
-        give_up = ctx.deadline_passed(deadline)
+            return at_stage(attempt, Stage.CANCELLED, blocked)
+        give_up = _has_lasted(ctx, attempt, ctx.view.settings.drain_timeout)
         try:
             # The dry run ensures that no pod is evicted for a request that would be refused.
             await self._create_request(ctx, attempt, dryRun="All")
             await node.sync_node(ctx)
             wait = await drain.run(ctx) or _wait_for_monitor_pod(ctx, attempt)
-            # A process that is stuck in a dead GPU's driver ends only with the reboot.
-            force = bool(wait) and give_up and attempt.kind == "RebootNode" and _all_evicted(ctx)
+            pods = ctx.cluster.pods_by_node[ctx.node_name]
+            force = give_up and remediation.may_force(ctx.view, attempt, pods)
             if wait is None or force:
                 await self._create_request(ctx, attempt, force)
-                return _at_stage(attempt, Stage.REQUESTED)
+                return at_stage(attempt, Stage.REQUESTED)
         except ConflictError:
             raise
         except ApiError as error:
             wait, give_up = str(error), give_up or error.rejected
             ctx.requeue_after(_RETRY)
-        return _at_stage(attempt, Stage.FAILED if give_up else Stage.DRAINING, wait)
+        return at_stage(attempt, Stage.FAILED if give_up else Stage.DRAINING, wait)
 
     async def _create_request(
         self, ctx: SlotContext, attempt: Remediation, force: bool = False, **query: str
@@ -182,23 +179,31 @@ class Remediator:
         except NotFoundError:
             return None
 
-    async def _follow(self, _: SlotContext, attempt: Remediation) -> Remediation:
-        """Return the attempt, updated with the outcome of its request once that is complete."""
+    async def _follow(self, ctx: SlotContext, attempt: Remediation) -> Remediation:
+        """Return the attempt, updated with the outcome of its request or the wait for that."""
         if (request := await self._find_request(attempt)) is None:
-            return _at_stage(attempt, Stage.FAILED, "the request was deleted")
-        if not request.complete:
-            return attempt
-        failure = _failure_message(request)
-        return (
-            _at_stage(attempt, Stage.FAILED, failure)
-            if failure
-            else _at_stage(attempt, Stage.SUCCEEDED)
-        )
+            return at_stage(attempt, Stage.FAILED, "the request was deleted")
+        if request.complete:
+            return remediation.with_outcome(attempt, request)
+        if request.state.condition(Step.MANUAL_MODE):
+            return at_stage(attempt, Stage.REQUESTED, "waiting for a person to carry it out")
+        janitor = ctx.cluster.config.janitor.config
+        # The janitor allows its timeout once for the wait for the node, and once for the work.
+        # The third leaves room for a reset's clean-up, and for a restart of the janitor.
+        allowed = 3 * (janitor.controllers.of(attempt.kind)[1].timeout or janitor.timeout)
+        limit = format_duration(allowed)
+        if _has_lasted(ctx, attempt, allowed):
+            message = f"the janitor did not finish it within {limit}: delete it if it is not wanted"
+            return at_stage(attempt, Stage.FAILED, message)
+        return at_stage(attempt, Stage.REQUESTED, f"the janitor has {limit} to finish it")
 
 
-def _all_evicted(ctx: SlotContext) -> bool:
-    """Return whether every workload pod that is left on the node is being deleted."""
-    return all(pod.deleting for pod in ctx.cluster.pods_by_node[ctx.node_name] if pod.is_workload)
+def _has_lasted(ctx: SlotContext, attempt: Remediation, allowed: timedelta) -> bool:
+    """Return whether the attempt has been at its stage this long, and else requeue for then."""
+    happening = (attempt.name, attempt.stage)
+    deadline = ctx.cluster.stopwatch.since(ctx.view.slot.name, "remediation", happening) + allowed
+    ctx.requeue_at(deadline)
+    return ctx.deadline_passed(deadline)
 
 
 def _wait_for_monitor_pod(ctx: SlotContext, attempt: Remediation) -> str | None:

@@ -7,17 +7,16 @@ from contextlib import suppress
 from datetime import timedelta
 
 from autoscaler.api import keys
-from autoscaler.api.claim import Claim, Direction
+from autoscaler.api.claim import Claim
 from autoscaler.api.core import Job, Node, Pod
-from autoscaler.api.group import GroupSpec
 from autoscaler.api.janitor_config import ServiceManager
 from autoscaler.install import InstallError, gpu_conditions, jobs
+from autoscaler.install.shutdowns import Shutdowns
 from autoscaler.janitor import handback
 from autoscaler.kube.client import Client
 from autoscaler.kube.errors import ConflictError, NotFoundError
 from autoscaler.kube.objects import list_of, update
 from autoscaler.policy import claims, node_marks
-from autoscaler.runtime.clock import wall_clock
 from autoscaler.runtime.leader import LEASES
 
 
@@ -35,13 +34,15 @@ async def hand_back(
     """
     deadline = time.monotonic() + patience.total_seconds()
     await _await_no_leader(client, LEASES.path(namespace, lease), deadline)
+    shutdowns = Shutdowns()
     while True:
         try:
             unsettled = await jobs.withdraw(client, namespace, say)
+            shutdowns.observe(unsettled)
             await gpu_conditions.remove(client, say)
             if services:
                 await handback.free(client, services, say)
-            if not (blockers := await _remove_marks(client, namespace, unsettled, say)):
+            if not (blockers := await _remove_marks(client, namespace, unsettled, shutdowns, say)):
                 return
         except ConflictError as error:
             blockers = [str(error)]
@@ -67,17 +68,16 @@ async def _await_no_leader(client: Client, path: str, deadline: float) -> None:
 
 
 async def _remove_marks(
-    client: Client, namespace: str, unsettled: list[Job | Pod], say: Callable[[str], None]
+    client: Client,
+    namespace: str,
+    unsettled: list[Job | Pod],
+    shutdowns: Shutdowns,
+    say: Callable[[str], None],
 ) -> list[str]:
     """Remove the marks from Nodes and the finalizers from claims, and return what must wait.
 
     `unsettled` holds the Jobs and pods that may still switch a machine.
     """
-    slots_being_stopped = {
-        obj.labels.get(keys.JOB_SLOT)
-        for obj in unsettled
-        if obj.labels.get(keys.JOB_TYPE) == Direction.SHUTDOWN
-    }
     blockers = [
         f"{obj.resource.kind.lower()} {obj.name} can still switch a machine" for obj in unsettled
     ]
@@ -85,11 +85,7 @@ async def _remove_marks(
         owner_namespace, _, slot = node.annotations.get(keys.OWNER, "").partition("/")
         if owner_namespace != namespace:
             continue
-        stopping_since = node_marks.stopping_since(node)
-        shutting_down = (
-            stopping_since and stopping_since + GroupSpec().shutdown_timeout > wall_clock()
-        )
-        if node.reporting and (shutting_down or slot in slots_being_stopped):
+        if shutdowns.may_go_down(node, slot, time.monotonic()):
             blockers.append(f"node {node.name} is being shut down, and must not take pods")
             continue
         await update(client, node, node_marks.remove_all_marks(node))

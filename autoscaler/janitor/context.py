@@ -1,5 +1,6 @@
 """One reconcile of one operation, and the writes that record the operation's progress."""
 
+from collections.abc import Hashable
 from contextlib import suppress
 from datetime import datetime
 from enum import StrEnum
@@ -11,7 +12,7 @@ from autoscaler.api import janitor
 from autoscaler.api.core import Node, Pod
 from autoscaler.api.janitor import Cause, Operation, OperationStatus, Step
 from autoscaler.api.meta import Condition, Truth
-from autoscaler.janitor.policy import operands
+from autoscaler.janitor.policy import operands, progress
 from autoscaler.janitor.slot_provider import Provider, SlotProvider
 from autoscaler.kube import objects
 from autoscaler.kube.errors import NotFoundError
@@ -143,13 +144,27 @@ class OperationContext(ReconcileContext, Generic[Op]):
     @property
     def deadline(self) -> datetime:
         """When the operation times out. One that has not started still has its whole timeout."""
-        return (self.status.start_time or self.now) + self.timeout
+        return self.first_seen("start", self.status.start_time) + self.timeout
+
+    def first_seen(self, wait: str, happening: Hashable) -> datetime:
+        """Return when this process first saw `happening`, or now if that is None.
+
+        Every wait counts from such a time, since a stored one may come from another clock.
+        """
+        if happening is None:
+            return self.now
+        return self.cluster.stopwatch.since(self.operation.metadata.uid, wait, happening)
+
+    def step_began(self, step: Step) -> datetime:
+        """Return when this process first saw the step's condition in its present status."""
+        condition = self.status.condition(step)
+        return self.first_seen(step, condition and condition.status)
 
     def condition_true(self, step: Step) -> bool:
         return (condition := self.status.condition(step)) is not None and condition.status == "True"
 
     def since(self, step: Step) -> datetime:
-        """Return when the step's condition last changed status, or now if it has none."""
+        """Return the stored time of the step's last change of status, or now if it has none."""
         condition = self.status.condition(step)
         return (condition.last_transition_time if condition else None) or self.now
 
@@ -157,6 +172,11 @@ class OperationContext(ReconcileContext, Generic[Op]):
         """Update the operation, or its subresource `sub`, and keep the server's answer."""
         if raw := await objects.update(self.cluster.client, self.operation, wanted, sub):
             self.operation = cast("Op", self.janitor_state.operations[type(wanted)].remember(raw))
+
+    async def record_progress(self) -> None:
+        """Copy to the operation's annotation what must outlive its status."""
+        if not self.operation.deleting:
+            await self.write(cast("Op", progress.recorded(self.operation)))
 
     async def delete(self) -> None:
         """Delete the operation unless it has changed: someone may just have preserved it."""

@@ -3,12 +3,14 @@
 import asyncio
 from datetime import timedelta
 
-from autoscaler.api import janitor
+from autoscaler.api import janitor, keys
+from autoscaler.api.claim import Claim
 from autoscaler.api.core import Event, Job
 from autoscaler.api.janitor import GPUReset, Operation, PowerOperation
 from autoscaler.api.scalars import format_time
-from autoscaler.janitor import gpu_reset, lock, reboot_terminate
+from autoscaler.janitor import gpu_reset, lock, reboot_terminate, restore
 from autoscaler.janitor.context import JanitorState, OperationContext
+from autoscaler.janitor.policy import progress, reset_job
 from autoscaler.janitor.policy.expiry import expiry
 from autoscaler.janitor.slot_provider import Provider, SlotProvider
 from autoscaler.kube.errors import ApiError, ConflictError, NotFoundError
@@ -27,7 +29,8 @@ class Janitor:
         self._janitor_state = janitor_state = JanitorState(cluster, slots, outside)
         self._queue = WorkQueue("janitor", self.reconcile, _WORKERS)
         for cache in janitor_state.operations.values():
-            cache.listen(lambda operation: self._queue.add(operation.node_name))
+            cache.listen(self._operation_changed)
+        cluster.claims.listen(self._claim_changed)
         cluster.locks.listen(lambda lease: self._queue.add(lease.node_name))
         cluster.nodes.listen(lambda node: self._node_changed(node.name))
         cluster.jobs.listen(self._job_changed)
@@ -36,6 +39,17 @@ class Janitor:
         cluster.pods.listen(lambda pod: self._node_changed(pod.spec.node_name))
         cluster.on_slot_change(self._slot_changed)
         janitor_state.operand_pods.listen(lambda pod: self._node_changed(pod.spec.node_name))
+
+    def _operation_changed(self, operation: Operation) -> None:
+        self._queue.add(operation.node_name)
+        present = self._janitor_state.operations[type(operation)].get(operation.name)
+        if present is None or present.metadata.uid != operation.metadata.uid:
+            self._cluster.stopwatch.forget(operation.metadata.uid)
+
+    def _claim_changed(self, claim: Claim) -> None:
+        """Queue the node of a claim with an order, which may be that of a restored operation."""
+        if claim.stop and (slot := self._cluster.slots.get(claim.slot_name)):
+            self._queue.add(slot.node_name)
 
     def _node_changed(self, node_name: str) -> None:
         """Queue the node if it has an unfinished operation."""
@@ -56,6 +70,11 @@ class Janitor:
         for owner in job.metadata.owner_references:
             if reset := self._janitor_state.operations[GPUReset].get(owner.name):
                 self._node_changed(reset.node_name)
+        # A restored Job may have lost its owner, so this goes by its name.
+        if job.labels.get(keys.JOB_TYPE) == reset_job.TYPE:
+            for reset in self._janitor_state.operations[GPUReset]:
+                if isinstance(reset, GPUReset) and reset_job.name_for(reset) == job.name:
+                    self._queue.add(reset.node_name)
 
     def _job_faulted(self, event: Event) -> None:
         if job := self._cluster.jobs.get(event.involved_object.name):
@@ -96,6 +115,9 @@ class Janitor:
 
 async def _advance(ctx: OperationContext[Operation]) -> None:
     """Run the operation's next steps, and clean up after it once it is complete."""
+    await ctx.record_progress()
+    if progress.is_restored(ctx.operation):
+        await restore.settle(ctx)
     operation = ctx.operation
     begun = janitor.FINALIZER in operation.metadata.finalizers
     # An operation that has begun is finished, even if its controller has since been disabled.
@@ -105,7 +127,10 @@ async def _advance(ctx: OperationContext[Operation]) -> None:
         else:
             await reboot_terminate.run(ctx.of(PowerOperation))
     if ctx.operation.complete:
+        await ctx.record_progress()
         await lock.release_and_remove_finalizer(ctx)
+        if isinstance(operation, GPUReset):
+            await gpu_reset.suspend_finished_job(ctx.of(GPUReset))
         await _expire(ctx)
 
 

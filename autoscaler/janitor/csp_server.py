@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from prometheus_client import Counter
 
 from autoscaler.api.claim import Action, Claim
 from autoscaler.api.core import Node
+from autoscaler.janitor.policy import slots as slot_policy
 from autoscaler.janitor.policy.exclusions import why_excluded
 from autoscaler.janitor.policy.slots import FailedError, NotYetError
 from autoscaler.janitor.slot_provider import Order, SlotProvider
@@ -124,6 +126,10 @@ class ProviderServer:
                 raise FailedError(excluded)
             if order.deadline and order.deadline <= self._cluster.clock():
                 raise FailedError("execution_deadline: it has passed, so nothing was done")
+            if self._slots.existing_request_id(order) is None:
+                view = self._slots.require(order.node_name)
+                slot_policy.check(view, order.action)
+                order = replace(order, force=slot_policy.forces_for_another_janitor(view))
             request_id = await self._slots.send(order)
         log.info("took an order", action=order.action, node=order.node_name, by=order.by)
         return request_id

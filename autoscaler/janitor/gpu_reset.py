@@ -11,14 +11,14 @@ from autoscaler.api.core import Job, Pod
 from autoscaler.api.janitor import Cause, GPUReset, JobRef, ManagedServices, ResetPhase, Step
 from autoscaler.api.meta import Condition
 from autoscaler.janitor import lock
-from autoscaler.janitor.context import EventReason, OperationContext, Result, StepCondition
+from autoscaler.janitor.context import EventReason, OperationContext, Result, StepCondition, log
 from autoscaler.janitor.policy import operands, reset_job, stored_messages
 from autoscaler.kube.errors import ApiError, NotFoundError
 from autoscaler.policy import power_jobs
 
 ResetContext = OperationContext[GPUReset]
 
-_TIMEOUTS = (Cause.SERVICE_TEARDOWN_TIMEOUT_EXCEEDED, Cause.RESTORE_TIMEOUT_EXCEEDED)
+_TIMEOUTS = (Cause.TIMEOUT, Cause.SERVICE_TEARDOWN_TIMEOUT_EXCEEDED, Cause.RESTORE_TIMEOUT_EXCEEDED)
 _FAILURES = (
     *_TIMEOUTS,
     Cause.NODE_NOT_FOUND,
@@ -77,6 +77,8 @@ async def _begin(ctx: ResetContext) -> None:
         if isinstance(wait.rival, GPUReset) and operands.overlap(reset, wait.rival):
             cause = Cause.GPU_ALREADY_UNDER_MAINTENANCE
             message = f"{wait.rival.title} is already resetting some of these GPUs"
+        elif overdue := lock.waited_too_long(ctx, wait):
+            cause, message = Cause.TIMEOUT, overdue
         await ctx.report(
             StepCondition(Step.READY, "False", cause, message), phase=ResetPhase.PENDING
         )
@@ -126,6 +128,7 @@ async def _switch_operands(ctx: ResetContext, on: bool) -> None:
     if ctx.operation.state.managed_services is None and labels:
         await ctx.report(managed_services=ManagedServices(node_labels=labels))
     if labels and (node := ctx.node):
+        await ctx.record_progress()
         await ctx.cluster.update(
             node, operands.switched(ctx.janitor_state.manager, node, labels, on)
         )
@@ -137,7 +140,8 @@ async def _stop_operands(ctx: ResetContext, step: Step, cause: Cause) -> bool:
     If they have not, the condition for `step` says so.
     """
     manager, labels = ctx.janitor_state.manager, _stopped_labels(ctx)
-    deadline = min(ctx.since(Step.SERVICES_TORN_DOWN) + manager.teardown_timeout, ctx.deadline)
+    began = ctx.step_began(Step.SERVICES_TORN_DOWN)
+    deadline = min(began + manager.teardown_timeout, ctx.deadline)
     ctx.requeue_at(deadline)
     overdue = ctx.deadline_passed(deadline)
     if not overdue:
@@ -205,7 +209,7 @@ async def _create_job(ctx: ResetContext) -> None:
     if job and not _is_ours(ctx, job):
         # The garbage collector removes a deleted GPUReset's Job. Any other is not ours to delete.
         message = f"waiting for an earlier Job named {job.name} to be deleted"
-        deadline = min(ctx.since(step) + reset_job.LIMIT, ctx.deadline)
+        deadline = min(ctx.step_began(step) + reset_job.LIMIT, ctx.deadline)
         ctx.requeue_at(deadline)
         overdue = ctx.deadline_passed(deadline)
         cause = Cause.RESET_JOB_CREATION_FAILED if overdue else Cause.CREATING_RESET_JOB
@@ -266,13 +270,26 @@ async def _finish_job(ctx: ResetContext, job: Job) -> bool:
     """
     if job.verdict:
         return True
-    created = job.metadata.creation_timestamp or ctx.now
+    created = ctx.first_seen("job", job.metadata.uid)
     deadline = min(created + reset_job.LIMIT, ctx.deadline) + _JOB_GRACE
     if not ctx.deadline_passed(deadline):
         ctx.requeue_at(deadline)
         return False
     await ctx.cluster.delete(job, propagationPolicy="Background")
     return True
+
+
+async def suspend_finished_job(ctx: ResetContext) -> None:
+    """Suspend the reset's Job once it has ended, so that a copy from a backup never runs."""
+    job = ctx.cluster.jobs.get(reset_job.name_for(ctx.operation))
+    if job and job.verdict:
+        try:
+            await ctx.cluster.update(job, job.but(spec=job.spec.but(suspend=True)))
+        except ApiError as error:
+            if not error.rejected:
+                raise
+            # Raising would hold up the node's later operations.
+            log.warning("cannot suspend a finished Job", job=job.name, cause=str(error))
 
 
 async def _await_job(ctx: ResetContext) -> None:
@@ -318,7 +335,7 @@ async def _restore(ctx: ResetContext) -> bool:
     message = (
         f"the services with these restored node labels have no Ready pod: {', '.join(missing)}"
     )
-    deadline = min(ctx.since(step) + manager.restore_timeout, ctx.deadline)
+    deadline = min(ctx.step_began(step) + manager.restore_timeout, ctx.deadline)
     ctx.requeue_at(deadline)
     overdue = ctx.deadline_passed(deadline)
     cause = Cause.RESTORE_TIMEOUT_EXCEEDED if overdue else Cause.RESTORING_SERVICES

@@ -3,14 +3,19 @@
 An operation does not take the lock while a scale-up or scale-down of the node is under way.
 """
 
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 from autoscaler.api import janitor, lock
 from autoscaler.api.janitor import Operation
 from autoscaler.api.lock import Lock, LockSpec
 from autoscaler.api.meta import Metadata
+from autoscaler.api.scalars import format_duration
 from autoscaler.janitor.context import JanitorState, OperationContext
 from autoscaler.janitor.policy import slots
+from autoscaler.kube.errors import ApiError
+
+_RETRY = timedelta(seconds=5)
 
 
 class Wait(NamedTuple):
@@ -70,12 +75,33 @@ async def take(ctx: OperationContext[Any], begun: bool) -> Wait | None:
         owner_references=(operation.as_owner(),),
     )
     wanted = Lock(metadata=metadata, spec=LockSpec(holder_identity=operation.title))
-    await ctx.cluster.create(Lock, wanted.manifest())
+    try:
+        await ctx.cluster.create(Lock, wanted.manifest())
+    except ApiError as error:
+        if not error.rejected:
+            raise
+        ctx.requeue_after(_RETRY)
+        return Wait(f"the API server refused the node's lock, which is retried: {error}")
     # A scale-down may have begun just before the lock existed. Any later one waits for the lock.
     if not begun and (wait := _wait_for_slot(ctx)):
         await release(ctx)
         return wait
     return None
+
+
+def waited_too_long(ctx: OperationContext[Any], wait: Wait) -> str | None:
+    """Return a message once an operation has waited for its turn for as long as its timeout.
+
+    Until then this schedules a reconcile for that time. A rival has a timeout of its own.
+    """
+    if wait.rival:
+        ctx.cluster.stopwatch.forget(ctx.operation.metadata.uid, "turn")
+        return None
+    deadline = ctx.first_seen("turn", True) + ctx.timeout
+    ctx.requeue_at(deadline)
+    if not ctx.deadline_passed(deadline):
+        return None
+    return f"its turn did not come within {format_duration(ctx.timeout)}: {wait.message}"
 
 
 async def release(ctx: OperationContext[Any]) -> None:

@@ -16,6 +16,7 @@ from autoscaler.janitor.context import EventReason, OperationContext, Result, St
 from autoscaler.janitor.policy import slots, stored_messages
 from autoscaler.janitor.policy.slots import FailedError, NotYetError
 from autoscaler.janitor.slot_provider import Order
+from autoscaler.kube.errors import ApiError
 
 PowerContext = OperationContext[PowerOperation]
 
@@ -45,6 +46,11 @@ async def run(ctx: PowerContext) -> None:
     except NotYetError as error:
         wait = str(error)
         ctx.requeue_after(_RETRY)
+    except ApiError as error:
+        if not (error.rejected and ctx.status.start_time):
+            raise
+        wait = f"the API server refused a request, which is retried: {error}"
+        ctx.requeue_after(_RETRY)
     except FailedError as error:
         if not _overdue(ctx, manual):
             _requeue_at_deadline(ctx, manual)
@@ -61,6 +67,7 @@ async def run(ctx: PowerContext) -> None:
             Result.SUCCEEDED, StepCondition(operation.goal, "True", Cause.SUCCEEDED, message)
         )
     elif _overdue(ctx, manual):
+        await ctx.janitor_state.slots.withdraw(operation.node_name, operation.metadata.uid)
         message = f"the request did not finish within {format_duration(ctx.timeout)}: {wait}"
         await _fail(ctx, Result.TIMED_OUT, Cause.TIMEOUT, message)
     else:
@@ -72,7 +79,7 @@ def _deadline(ctx: PowerContext, manual: bool) -> datetime | None:
     """Return when the operation times out, or None if its timeout has not begun to run."""
     if manual:
         sent = ctx.condition_true(Step.SIGNAL_SENT)
-        return ctx.since(Step.SIGNAL_SENT) + ctx.timeout if sent else None
+        return ctx.step_began(Step.SIGNAL_SENT) + ctx.timeout if sent else None
     return ctx.deadline if ctx.status.start_time else None
 
 
@@ -135,6 +142,8 @@ async def _advance(ctx: PowerContext) -> str | None:
         if type(wait.rival) is type(operation) and wait.rival:
             message = f"{wait.rival.title} is already in progress on node {operation.node_name}"
             await _fail(ctx, Result.FAILED, Cause.NODE_ALREADY_UNDER_MAINTENANCE, message)
+        elif not ctx.status.start_time and (overdue := lock.waited_too_long(ctx, wait)):
+            await _fail(ctx, Result.TIMED_OUT, Cause.TIMEOUT, overdue)
         return wait.message
     if not sent:
         await _ensure_signal_sent(ctx)

@@ -5,8 +5,10 @@ controller carries that out.
 """
 
 import asyncio
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Protocol
 
 from autoscaler.api import keys
@@ -106,9 +108,13 @@ class SlotProvider:
                 uid=order.uid,
                 boot_id=view.boot_id,
                 force=order.force,
-                off=off or slots.asleep(view),
-                deadline=order.deadline,
+                off=off or slots.needs_no_shutdown(view, order.force),
             )
+            if order.deadline:
+                # Times are stored in whole seconds, and rounding must not end the order early.
+                now = self._cluster.clock()
+                lasts = timedelta(seconds=math.ceil((order.deadline - now).total_seconds()))
+                stop = stop.but(given_at=now, deadline=now + lasts)
             await self._write_stop(view, stop, order.override_guards)
             return stop.boot_id
 
@@ -152,12 +158,19 @@ class SlotProvider:
         return slots.reboot_wait(self.require(node_name), request_id)
 
     async def withdraw(self, node_name: str, uid: str | None) -> None:
-        """Cancel the order with this uid, by moving its deadline to now.
+        """Cancel the order with this uid.
 
         A shutdown that has already begun runs its course, and a reboot then still ends in a boot.
         """
-        view, now = self.find(node_name), self._cluster.clock()
-        claim = view.leaving_claim if view else None
-        if claim and not claim.final and (stop := claim.stop) and stop.uid == uid:
-            expired = stop.but(deadline=min(stop.deadline or now, now))
-            await self._cluster.update(claim, claim.but(spec=claim.spec.but(stop=expired)))
+        await self._withdraw(node_name, lambda stop: stop.uid == uid)
+
+    async def withdraw_restored(self, node_name: str, by: str, uid: str | None) -> None:
+        """Cancel the order that the operation `by` gave before a restore gave it this uid."""
+        await self._withdraw(node_name, lambda stop: stop.by == by and stop.uid != uid)
+
+    async def _withdraw(self, node_name: str, matches: Callable[[Stop], bool]) -> None:
+        view = self.find(node_name)
+        for claim in view.claims if view else ():
+            if not claim.final and (stop := claim.stop) and matches(stop):
+                spec = claim.spec.but(stop=stop.but(withdrawn=True))
+                await self._cluster.update(claim, claim.but(spec=spec))

@@ -12,6 +12,7 @@ from autoscaler.api import keys
 from autoscaler.api.claim import Call, Request
 from autoscaler.api.scheduling import PendingPod
 from autoscaler.controllers import events
+from autoscaler.policy.slot_view import SlotView
 from autoscaler.runtime.cache import Cache
 from autoscaler.runtime.events import EventMessage
 from autoscaler.runtime.queue import WorkQueue
@@ -44,6 +45,8 @@ class Waker:
         self._last_messages: dict[str, str] = {}
         self._pods.listen(self._pod_changed)
         cluster.on_group_change(self._group_changed)
+        cluster.slots.listen(lambda slot: self._start_stopwatch(slot.name))
+        cluster.claims.listen(lambda claim: self._start_stopwatch(claim.slot_name))
 
     async def run(self) -> None:
         """Watch and reconcile until cancelled."""
@@ -62,15 +65,28 @@ class Waker:
         if self._requirements:
             self._queue.add(_KEY)
 
+    def _start_stopwatch(self, slot_name: str) -> None:
+        """Time a claim's phase from its start, and not from when a pod first needs the slot."""
+        if slot := self._cluster.slots.get(slot_name):
+            self._claim_age(self._cluster.view(slot))
+
+    def _claim_age(self, view: SlotView) -> timedelta | None:
+        """Return how long this process has seen the slot's latest claim in its present phase."""
+        if (claim := view.live_claim or view.last_claim) is None:
+            return None
+        cluster = self._cluster
+        since = cluster.stopwatch.since(view.slot.name, "waker", (claim.name, claim.phase))
+        return cluster.clock() - since
+
     async def reconcile(self, _: str) -> timedelta | None:
         """Plan for every pending pod, wake at most one slot, and return when to plan again."""
         cluster = self._cluster
         if cluster.cannot_act or self._pods.problem:
             return WHILE_STALE
         await self._refresh_requirements()
-        now, candidates = cluster.clock(), waking.Candidates(cluster.node_groups)
+        now, candidates = cluster.clock(), waking.Candidates(cluster.node_groups, self._claim_age)
         waiting_by_slot: defaultdict[str, list[tuple[Wake, PendingPod]]] = defaultdict(list)
-        waits = []
+        waits, declined = [], False
         device_plans = await self._devices.plans(self._requirements, candidates)
         for uid, requirements in self._requirements.items():
             if uid in device_plans:
@@ -86,7 +102,10 @@ class Waker:
                     waits.append(until - now)
                 case Decline(message):
                     self._emit_once(requirements.pod, events.machine_not_woken(message))
+                    declined = True
             await take_turn()  # there may be thousands of pods, and RPCs must not wait
+        if declined:
+            waits += filter(None, (waking.pause_left(*pair) for pair in candidates.slots))
         if waiting_by_slot:
             # Only one slot is woken in a pass. Its new claim triggers the next pass, in which
             # other pods may turn out to fit the same machine.
@@ -123,9 +142,11 @@ class Waker:
             self._queue.add(_KEY)
             return
         pending = set(map(waking.tag, self._pods))
+        tags = [waking.tag(pod) for _, pod in waiting]
         annotations = {
             keys.FOR_POD: oldest_pod.full_name,
-            keys.POD_WAKES: waking.tally(plan.view, [waking.tag(p) for _, p in waiting], pending),
+            keys.POD_WAKES: waking.tally(plan.view, tags, pending),
+            waking.WOKEN_FOR: ",".join(sorted(tags)),
         }
         request, requester = Request(call=Call.POD), f"pod {oldest_pod.full_name}"
         await cluster.claim(cluster.view(slot), request, annotations=annotations, by=requester)

@@ -49,8 +49,8 @@ spec:
             description: Which machine to shut down, and whether it is drained first.
             properties:
               force:
-                description: 'If true, the machine is shut down without a drain. Node exclusions and guards
-                  still apply. Default: false.'
+                description: 'If true, the machine is shut down without a drain, and even if its kubelet
+                  is silent. Node exclusions and guards still apply. Default: false.'
                 type: boolean
               nodeName:
                 description: The name of the Kubernetes Node to act on, as `kubectl get nodes` shows it.

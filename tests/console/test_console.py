@@ -62,6 +62,29 @@ async def test_a_machine_is_woken_held_explained_and_put_to_sleep(lab):
     }
 
 
+async def test_wake_wakes_a_machine_that_was_shut_down_from_its_own_menu(lab):
+    w1 = await lab.add("w1", "running")
+    await lab.start()
+    w1.shut_down()
+    await lab.until(lambda: not w1.powered, "the shutdown")
+    assert (await lab.cli("wake", "w1", "--wait")).endswith("w1: node w1 is in service\n")
+    assert (w1.commands, w1.boots, (await lab.node("w1")).ready) == (["on"], 2, True)
+
+
+async def test_wake_outlasts_the_claim_of_a_silent_machine_and_then_wakes_it(lab):
+    w1 = await lab.add("w1", "running")
+    await lab.start()
+    w1.cut_power()
+    await lab.says("w1", "KubeletSilent")
+    waiting = await asyncio.create_subprocess_exec(*lab.command("wake", "w1", "--wait"), stdout=-1)
+    lab.site.stack.callback(lambda: waiting.returncode is None and waiting.kill())
+    await waiting.stdout.readline()
+    assert b"nothing is sent while that claim lasts" in await waiting.stdout.readline()
+    await lab.tune(lostAfter="1s")
+    output, _ = await asyncio.wait_for(waiting.communicate(), 90)
+    assert (waiting.returncode, w1.commands, w1.boots) == (0, ["on"], 2), output
+
+
 async def test_failures_and_mistakes_end_in_plain_words(lab):
     await asyncio.gather(
         lab.add("broken", startupPodSpec=script("exit 7"), nodeLabels={"disk": "ssd"}),

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from autoscaler.api import keys
-from autoscaler.api.core import CoreCondition
+from autoscaler.api.core import CoreCondition, Pod
 from autoscaler.api.gpu import WELL, Action, Gpu, Remediation, entry
 from autoscaler.api.lock import Lock
 from autoscaler.api.monitor import Remedies
@@ -79,6 +79,38 @@ def test_a_person_clears_the_reports_so_far_and_the_budget_once_for_each_value()
     assert review(cleared, stale, order="1") == cleared
     again = node(at=60, boot="two", GpuAllWatch=fault_message("RESTART_BM"))
     assert review(cleared, again, order="1").faults
+
+
+def test_the_annotation_of_a_restored_slot_dismisses_nothing():
+    restored = review(WELL, BROKEN, order="from before the backup")
+    assert (restored.faults, restored.cleared_at) == (SICK.faults, None)
+    assert review(restored, BROKEN, order="from before the backup") == restored
+    assert review(restored, BROKEN, order="new").faults == ()
+
+
+def test_a_clock_that_is_set_back_neither_repeats_a_repair_nor_forbids_one():
+    def next_attempt(health, now):
+        return remediation.decide(view(health, BROKEN, builders.claim()), Remedies(), now)
+
+    first = next_attempt(SICK, after(-2 * HOUR)).but(stage="succeeded")
+    assert "not tried again" in next_attempt(SICK.but(remediations=(first,)), after(-HOUR))
+    another_fault = review(WELL.but(remediations=(first,)), BROKEN, now=after(-HOUR))
+    assert next_attempt(another_fault, after(-HOUR)).kind == "RebootNode"
+
+
+@pytest.mark.parametrize(
+    ("deleting", "ready", "kind", "forced"),
+    [
+        ([True, True], "True", "RebootNode", True),
+        ([True, False], "True", "RebootNode", False),
+        ([], "True", "RebootNode", False),
+        ([True], "Unknown", "RebootNode", False),
+        ([True], "True", "GPUReset", False),
+    ],
+)
+def test_only_evicted_pods_that_do_not_end_force_a_reboot(deleting, ready, kind, forced):
+    pods = [Pod(metadata={"deletionTimestamp": NOW if gone else None}) for gone in deleting]
+    assert remediation.may_force(view(SICK, node(ready=ready)), attempt(0, kind), pods) is forced
 
 
 def test_losing_dcgm_is_no_fault_on_the_way_down_or_in_a_reset():

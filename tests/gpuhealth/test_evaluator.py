@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+from autoscaler.api import keys
 from autoscaler.api.dcgm_codes import code_name
 from autoscaler.api.gpu import Action, Check, Gpu, entry, recommendations
 from autoscaler.api.modules import DcgmMode
@@ -12,7 +13,7 @@ from autoscaler.api.monitor import Monitor
 from autoscaler.gpuhealth.monitor.checkpoint import CheckpointStore
 from autoscaler.gpuhealth.monitor.evaluator import Evaluator
 from autoscaler.gpuhealth.monitor.poller import Poller
-from autoscaler.gpuhealth.monitor.publisher import changed_conditions
+from autoscaler.gpuhealth.monitor.publisher import catch_up, changed_conditions
 from autoscaler.gpuhealth.monitor.source import Incident, Reading, SourceError
 from autoscaler.lab import until
 from tests import builders
@@ -144,6 +145,48 @@ def published(evaluator, node, booted=NOW, seconds=0):
     conditions = {c.type: c for c in (*node.status.conditions, *changed)}
     node = node.but(status=node.status.but(conditions=tuple(conditions.values())))
     return node, {c.type: (c.status, c.reason, c.message) for c in changed}
+
+
+def cleared_at(value):
+    return builders.node(annotations={keys.GPU_CLEARED_AT: value})
+
+
+@pytest.mark.parametrize("value", ["2020-01-01T00:00:00Z", "2999-01-01T00:00:00Z"])
+def test_xids_are_cleared_once_whatever_the_operators_clock_says(tmp_path, value):
+    evaluator, store = new("nvml"), CheckpointStore(tmp_path, "one", NOW)
+    catch_up(builders.node(), evaluator, store, ())
+    poll(evaluator, incident(120, lasts_from=NOW))
+    catch_up(cleared_at(value), evaluator, store, None)
+    assert poll(evaluator) == []
+    poll(evaluator, incident(120, lasts_from=after(9)))
+    catch_up(cleared_at(value), evaluator, store, None)
+    catch_up(
+        cleared_at(value),
+        evaluator,
+        CheckpointStore(tmp_path, "one", NOW),
+        store.checkpoint.lasting,
+    )
+    assert len(poll(evaluator)) == 1
+
+
+def test_a_clearing_while_the_monitor_was_away_spares_the_xids_since_its_start(tmp_path):
+    evaluator, store = new("nvml"), CheckpointStore(tmp_path, "one", NOW)
+    catch_up(builders.node(), evaluator, store, ())
+    old, recent = incident(120, lasts_from=NOW), incident(120, B, lasts_from=after(9))
+    poll(evaluator, old, recent)
+    catch_up(cleared_at("2999-01-01T00:00:00Z"), evaluator, store, (old,))
+    assert store.checkpoint.lasting == (recent,)
+
+
+def test_a_fault_is_reported_anew_by_a_machine_that_boots_with_its_clock_behind(tmp_path):
+    evaluator = new()
+    poll(evaluator, incident(14))
+    node, _ = published(evaluator, builders.node())
+    store = CheckpointStore(tmp_path, "two", after(-7200))
+    for expected in ([Check.NVLINK], []):
+        catch_up(node, evaluator, store, None)
+        node, written = published(evaluator, node, store.checkpoint.since, seconds=-7100)
+        assert list(written) == expected
 
 
 def well(check):

@@ -29,8 +29,10 @@ class Machine:
     def __init__(self, cards):
         settings = Monitor.model_validate(AT_ONCE)
         self.set = cards.set
-        self.seconds = 0
-        self.source = NvmlSource(settings, lambda: after(self.seconds))
+        self.seconds = self.step = 0
+        self.source = NvmlSource(
+            settings, lambda: after(self.seconds + self.step), lambda: self.seconds
+        )
         self.evaluator = Evaluator(settings, DcgmMode.NVML)
 
     def poll(self, seconds_later=15):
@@ -107,6 +109,14 @@ def test_replays_count_by_the_minute_against_the_links_speed(machine):
     machine.set(replays=5017)
     assert machine.poll() == [(0, "GpuPcieWatch", "PCI_REPLAY_RATE", "CONTACT_SUPPORT")]
     assert [bool(machine.poll()) for _ in range(4)] == [True, True, False, False]
+
+
+def test_a_clock_that_is_set_back_does_not_add_up_replays(machine):
+    machine.poll()
+    machine.step = -7200
+    for polls in range(1, 13):
+        machine.set(replays=3 * polls)  # 12 a minute
+        assert machine.poll() == []
 
 
 def test_an_applications_xid_passes_and_a_fatal_one_lasts_until_it_is_cleared(machine):

@@ -2,15 +2,18 @@
 
 import pytest
 
-from autoscaler.api import keys
+from autoscaler.api import janitor, keys
 from autoscaler.api.core import Node, Pod
 from autoscaler.api.janitor import RebootNode
+from autoscaler.api.scalars import format_time
 from autoscaler.api.slot import Slot
 from autoscaler.lab import manifests
+from autoscaler.runtime.clock import wall_clock
 from tests.gpuhealth import harness
 from tests.gpuhealth.hardware import GEFORCE, LOST, Cards, uuid
 from tests.janitor.conftest import janitor_harness as janitor_harness
 from tests.janitor.conftest import smi as smi
+from tests.janitor.harness import request
 from tests.manifests import budget
 
 REBOOT = "ErrorCode:DCGM_FR_FALLEN_OFF_BUS GPU:0 gone Recommended Action=RESTART_BM;"
@@ -18,12 +21,16 @@ REBOOT = "ErrorCode:DCGM_FR_FALLEN_OFF_BUS GPU:0 gone Recommended Action=RESTART
 
 @pytest.fixture
 def start(lab, janitor_harness):
-    async def start(exclusions=(), **group):
+    async def start(exclusions=(), settle=True, timeout="25m", **group):
         values = harness.values(remediation={"enabled": True})
         values["global"]["janitor"] = {"enabled": True}
         await harness.install(lab, values)
-        janitor_harness.configure(top=values, nodes={"exclusions": exclusions})
-        await lab.start(**group)
+        janitor_harness.configure(top=values, nodes={"exclusions": exclusions}, timeout=timeout)
+        if settle:
+            await lab.start(**group)
+        else:
+            await lab.apply(manifests.group("pool", **group))
+            await lab.operator.start()
         await janitor_harness.register_webhook()
 
     return start
@@ -87,6 +94,38 @@ async def test_a_reset_sends_the_monitor_away_and_clears_the_xid(
     assert (smi.resets, monitor.starts, w1.commands) == ([uuid(1)], 2, [])
     node = await lab.node("w1")
     assert (keys.GPU_RESET in node.labels, node.spec.unschedulable) == (False, False)
+
+
+async def test_a_restored_slot_keeps_its_fault_and_its_count_of_attempts(lab, start):
+    w1 = await lab.add("w1", "running")
+    await lab.patch(Slot, "w1", {"metadata": {"annotations": {keys.CLEAR_GPU_FAULTS: "old"}}})
+    await harness.report(lab, "w1", message=REBOOT)
+    for name in ("first", "second"):
+        manifest = request(RebootNode, name, annotations={janitor.EXPIRY: "2999-01-01T00:00:00Z"})
+        manifest["metadata"]["labels"] = {keys.REMEDIATES: "w1"}
+        await lab.apply(manifest)
+        ended = dict.fromkeys(("startTime", "completionTime"), format_time(wall_clock()))
+        path = RebootNode.resource.path(name=name, sub="status")
+        await lab.client.patch(path, {"status": ended})
+    await start(settle=False)
+    slot = await lab.sees(Slot, "w1", lambda slot: slot.gpu_health.note, "a note")
+    assert [attempt.name for attempt in slot.gpu_health.remediations] == ["first", "second"]
+    await lab.sees(Node, "w1", lambda node: node.spec.unschedulable, "the cordon")
+    assert (slot.gpu_health.under_way, len(await lab.all(RebootNode)), w1.commands) == (None, 2, [])
+
+
+async def test_an_attempt_ends_though_the_janitor_never_answers(lab, janitor_harness, start):
+    await lab.add("w1", "running")
+    await start(timeout="1s")
+    # Without this right the janitor can record neither progress nor an end.
+    role = f"/apis/rbac.authorization.k8s.io/v1/clusterroles/{keys.APP}-janitor"
+    rules = (await lab.client.get(role))["rules"]
+    fewer = [rule for rule in rules if "rebootnodes/status" not in rule["resources"]]
+    await lab.client.patch(role, {"rules": fewer})
+    lab.site.stack.push_async_callback(lab.client.patch, role, {"rules": rules})
+    await harness.report(lab, "w1", message=REBOOT)
+    slot = await notes(lab, "w1", "failed (the janitor did not finish it within 3s")
+    assert slot.gpu_health.under_way is None
 
 
 async def test_one_machine_at_a_time_within_budgets_exclusions_and_the_drains_time(

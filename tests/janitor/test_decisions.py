@@ -1,5 +1,6 @@
 """The janitor's decisions, as pure functions."""
 
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -149,6 +150,50 @@ def test_resets_overlap_if_they_may_share_a_gpu():
     first = reset(uuids=[FIRST])
     others = (reset(), reset(uuids=[SECOND, FIRST]), reset(uuids=[SECOND]))
     assert [operands.overlap(first, other) for other in others] == [True, True, False]
+
+
+IPMI = {"ipmi": {"host": "bmc", "secretName": "bmc"}}
+
+
+def silent(state, health="offline", cut=False, annotations=None):
+    status = {"health": health, "power": {"state": state}}
+    slot = builders.slot(status=status, power=IPMI | {"allowPowerCut": cut})
+    slot = slot.with_metadata(annotations=annotations or {})
+    return builders.view(slot, node=builders.node("Unknown"))
+
+
+def test_a_machine_that_is_on_without_a_kubelet_is_not_asleep():
+    assert [slots.asleep(silent(state)) for state in ("off", "unknown", "on")] == [
+        True,
+        True,
+        False,
+    ]
+
+
+@pytest.mark.parametrize(
+    ("view", "force", "skipped"),
+    [
+        (silent("off", cut=True), True, True),
+        (silent("unknown", cut=True), False, True),
+        (silent("unknown", cut=True), True, False),
+        (silent("unknown"), True, True),
+        (silent("unknown", "lost"), False, False),
+        (silent("on"), False, False),
+    ],
+)
+def test_force_makes_sure_of_a_presumed_sleeper_only_with_a_cut(view, force, skipped):
+    assert slots.needs_no_shutdown(view, force) is skipped
+
+
+@pytest.mark.parametrize(("state", "health"), [("on", "offline"), ("unknown", "lost")])
+def test_another_janitor_needs_the_slots_consent_for_a_silent_machine(state, health):
+    consent = {janitor.FORCE_WHEN_SILENT: "true"}
+    with pytest.raises(slots.FailedError, match="force-when-silent=true"):
+        slots.forces_for_another_janitor(silent(state, health))
+    consenting = silent(state, health, annotations=consent)
+    assert slots.forces_for_another_janitor(consenting)
+    assert not slots.forces_for_another_janitor(replace(consenting, node=builders.node()))
+    assert not slots.forces_for_another_janitor(silent("off", "lost"))
 
 
 def other(name, **node):

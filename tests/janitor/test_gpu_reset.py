@@ -212,8 +212,9 @@ async def test_the_timeout_ends_the_job_and_meanwhile_the_machine_is_not_lost(
     )
 
     janitor_harness.configure(timeout="1h", controllers={"gpuReset": {"timeout": "1s"}})
-    long_ago = {"status": {"startTime": "2020-01-01T00:00:00Z"}}
-    await lab.client.patch(GPUReset.resource.path(name="r", sub="status"), long_ago)
+    # The last operator's clock was far ahead.
+    to_come = {"status": {"startTime": "2999-01-01T00:00:00Z"}}
+    await lab.client.patch(GPUReset.resource.path(name="r", sub="status"), to_come)
     await lab.patch(Node, "w1", {"metadata": {"labels": {DEPLOY + k: v for k, v in OFF.items()}}})
     await lab.operator.start()
     reason, message = await janitor_harness.outcome(GPUReset, "r")

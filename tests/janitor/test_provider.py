@@ -8,8 +8,9 @@ import pytest
 
 from autoscaler.api.claim import Action
 from autoscaler.api.core import Node
-from autoscaler.api.janitor import RebootNode, TerminateNode
+from autoscaler.api.janitor import FORCE_WHEN_SILENT, RebootNode, TerminateNode
 from autoscaler.api.janitor_config import CspProvider
+from autoscaler.api.slot import Slot
 from autoscaler.janitor.csp_client import OutsideProvider
 from autoscaler.janitor.policy.slots import FailedError, NotYetError
 from autoscaler.janitor.slot_provider import Order
@@ -18,7 +19,7 @@ from autoscaler.lab.pki import Authority
 from autoscaler.lab.site import CONTROL_PLANE
 from autoscaler.provider.generated import janitor_pb2 as pb
 from autoscaler.provider.generated import janitor_pb2_grpc as stubs
-from tests.janitor.harness import BOTH
+from tests.janitor.harness import BOTH, with_ipmi
 
 AUDIENCE = "nvsentinel-csp-provider"
 
@@ -122,6 +123,26 @@ async def test_the_server_runs_alone_and_checks_who_calls_for_what(lab, janitor_
     )
 
 
+async def test_the_server_cuts_a_silent_machine_only_if_its_slot_consents(
+    lab, janitor_harness, tmp_path
+):
+    w1 = await lab.add("w1", "running", power=with_ipmi(allowPowerCut=True))
+    server, host, client = serving(lab, tmp_path)
+    top = {"global": BOTH, "janitorProvider": server}
+    janitor_harness.configure(top=top, cspProviderHost=host, cspProvider=client)
+    (tmp_path / "token").write_text(await token(lab))
+    await lab.start()
+    w1.kubelet.connected = False
+    await lab.says("w1", "KubeletSilent")
+    for kind in (RebootNode, TerminateNode):
+        reason, message = await janitor_harness.run(kind, "refused")
+        assert (reason, FORCE_WHEN_SILENT in message, w1.commands) == ("Failed", True, [])
+
+    await lab.patch(Slot, "w1", {"metadata": {"annotations": {FORCE_WHEN_SILENT: "true"}}})
+    assert (await janitor_harness.run(RebootNode, "r"))[0] == "Succeeded"
+    assert w1.commands == ["off", "on"]
+
+
 class Theirs(stubs.CSPProviderServiceServicer):
     """It switches the lab's machines itself, and is unavailable at first."""
 
@@ -179,6 +200,7 @@ async def test_an_outside_provider_serves_slots_and_other_nodes_alike(lab, janit
 
     (request,) = theirs.requests
     allowed = request.execution_deadline.ToDatetime(UTC) - sent.state.start_time
-    assert (request.cr_name, allowed.total_seconds()) == ("r", 25 * 60)
+    # The timeout runs from when the start was written, and startTime is rounded down.
+    assert (request.cr_name, 0 <= allowed.total_seconds() - 25 * 60 < 5) == ("r", True)
     assert {node.name for node in await lab.all(Node)} == {CONTROL_PLANE, "w1"}
     assert (lab.commands(), await lab.events("w1", "ClaimFailed")) == ({}, [])

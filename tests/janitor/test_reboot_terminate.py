@@ -137,7 +137,9 @@ async def test_a_veto_fails_it_and_a_timeout_calls_the_drain_off(lab, janitor_ha
     )
 
 
-async def test_a_hung_machine_is_reset_only_where_its_slot_allows_a_cut(lab, janitor_harness):
+async def test_a_hung_machine_is_reset_only_by_force_and_where_its_slot_allows_a_cut(
+    lab, janitor_harness
+):
     for name, allowed in (("hung", True), ("lost", True), ("stuck", False)):
         hardware = Hardware(soft_offs_to_ignore=9)
         await lab.add(name, "running", hardware=hardware, power=with_ipmi(allowPowerCut=allowed))
@@ -147,16 +149,29 @@ async def test_a_hung_machine_is_reset_only_where_its_slot_allows_a_cut(lab, jan
     for name in ("hung", "stuck"):
         await lab.says(name, "KubeletSilent")
     for name in ("hung", "stuck"):
-        await janitor_harness.ask(RebootNode, name, name)
+        await janitor_harness.ask(RebootNode, name, name, force=True)
         await janitor_harness.says(RebootNode, name, "SignalSent", "Succeeded")
     await lab.tune(lostAfter="1s")
     await lab.says("lost", "MachineGone")
 
-    assert (await janitor_harness.run(RebootNode, "lost", "lost"))[0] == "Succeeded"
+    for kind in (RebootNode, TerminateNode):
+        reason, message = await janitor_harness.run(kind, "gentle", "lost")
+        assert (reason, "force: true" in message) == ("Failed", True), message
+    assert lab.machines["lost"].commands == []
+    assert (await janitor_harness.run(RebootNode, "lost", "lost", force=True))[0] == "Succeeded"
     assert (await janitor_harness.outcome(RebootNode, "hung"))[0] == "Succeeded"
     reason, message = await janitor_harness.outcome(RebootNode, "stuck")
     assert (reason, "allowPowerCut" in message) == ("Failed", True)
     assert lab.commands() == {"hung": ["off", "on"], "lost": ["off", "on"], "stuck": 3 * ["soft"]}
+
+
+async def test_a_silent_machine_that_reads_as_off_is_started_without_force(lab, janitor_harness):
+    w1 = await lab.add("w1", "running", power=with_ipmi(allowPowerCut=True))
+    await lab.start()
+    w1.cut_power()
+    await lab.says("w1", "MachineGone")
+    assert (await janitor_harness.run(RebootNode, "r"))[0] == "Succeeded"
+    assert w1.commands == ["on"]
 
 
 async def test_refusals_say_why_and_touch_nothing(lab, janitor_harness):

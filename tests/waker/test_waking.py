@@ -1,5 +1,7 @@
 """Which machine a pod wakes, and what `why` says of it."""
 
+from datetime import timedelta
+
 import pytest
 
 from autoscaler.api import keys
@@ -117,6 +119,35 @@ def test_no_second_machine_is_woken_until_the_scheduler_has_tried_the_first():
     up = pool(builders.claim("w2-1", readyAt=NOW))
     assert plan(pod, up, after(59)).until == after(60)
     assert plan(pod, up, after(60)).view.slot.name == "w1"
+
+
+def plan_at_age(pod, group, seconds):
+    candidates = Candidates(lambda: [group], lambda _: timedelta(seconds=seconds))
+    return waking.plan(PodRequirements(pod), candidates, NOW)
+
+
+@pytest.mark.parametrize("skew", [-7200, 600])
+def test_the_schedulers_minute_is_measured_and_not_read_from_the_claim(skew):
+    pod = pending(affinity=affinity(keys.HOSTNAME, "In", "w1", "w2"))
+    up = pool(builders.claim("w2-1", readyAt=after(skew)))
+    assert plan_at_age(pod, up, 59).until == after(1)
+    assert plan_at_age(pod, up, 60).view.slot.name == "w1"
+
+
+def after_a_third_wake(reason):
+    claim = builders.claim("w2-3", "failed", "PendingPod", locks=False, reason=reason)
+    claim = claim.with_metadata(annotations={"infra.homecluster.dev/woken-for": "job"})
+    last = {"name": "w2-3", "phase": "failed", "reason": reason, "message": "exceeded quota"}
+    return pool(claim, status={"lastClaim": last, "podWakes": {"job": 3, "other": 3}})
+
+
+def test_a_wake_that_the_cluster_refused_is_not_counted_and_the_next_one_waits():
+    pod, refused = pending(**ON_W2), after_a_third_wake("ClusterFault")
+    assert "the next waits 5m: exceeded quota" in plan_at_age(pod, refused, 299).message
+    view = plan_at_age(pod, refused, 300).view
+    assert waking.wakes_of(view) == {"job": 2, "other": 3}
+    assert waking.tally(view, ["job"], ["job", "other"]) == '{"job":3,"other":3}'
+    assert "woken 3 times" in plan_at_age(pod, after_a_third_wake("BootTimeout"), 300).message
 
 
 def test_requests_add_up_as_in_the_scheduler():

@@ -21,6 +21,10 @@ class Checkpoint(Model):
     boot_id: str
     since: Time
     """When a monitor first ran in this boot."""
+    anchored: bool = True
+    """Whether `since` has been moved past the times of the conditions from earlier boots."""
+    cleared: str | None = None
+    """The last value of the Node's gpu-cleared-at annotation, or None if none was looked for."""
     lasting: tuple[Incident, ...] = ()
     hang: Finding | None = None
     told: tuple[Finding, ...] = ()
@@ -36,7 +40,7 @@ class CheckpointStore:
         self._file = directory / "gpu-monitor.json"
         try:
             directory.mkdir(parents=True, exist_ok=True)
-            self.checkpoint = self._read(Checkpoint(boot_id=boot_id, since=now))
+            self.checkpoint = self._read(Checkpoint(boot_id=boot_id, since=now, anchored=False))
             self._write()
         except OSError as error:
             raise StartupError(
@@ -54,7 +58,7 @@ class CheckpointStore:
             return blank
         if saved.boot_id == blank.boot_id:
             return saved
-        return saved.but(boot_id=blank.boot_id, since=blank.since, lasting=())
+        return saved.but(boot_id=blank.boot_id, since=blank.since, anchored=False, lasting=())
 
     def _write(self) -> None:
         """Replace the state file atomically."""

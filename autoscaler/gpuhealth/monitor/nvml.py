@@ -1,8 +1,9 @@
 """The source that uses NVML alone, for cards that DCGM does not cover. It reports DCGM's codes."""
 
 import math
+import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -83,9 +84,15 @@ def _field(device: _Device, number: int) -> int:
 class NvmlSource:
     """Reads GPU health from the driver's NVML library, inside this process."""
 
-    def __init__(self, settings: Monitor, clock: Clock = wall_clock) -> None:
+    def __init__(
+        self,
+        settings: Monitor,
+        clock: Clock = wall_clock,
+        monotonic: Callable[[], float] = time.monotonic,
+    ) -> None:
         self._fields = settings.dcgm_fields_monitoring
         self._clock = clock
+        self._monotonic = monotonic
         self._devices: list[_Device] = []
         self._events: Any = None
         self._unsupported: set[str] = set()
@@ -199,7 +206,7 @@ class NvmlSource:
 
         The limit is that for the link's full speed, since an idle link slows down.
         """
-        now = self._clock().timestamp()
+        now = self._monotonic()
         count = nvml.nvmlDeviceGetPcieReplayCounter(device.handle)
         speed = _GIGATRANSFERS.get(nvml.nvmlDeviceGetMaxPcieLinkGeneration(device.handle), 64)
         limit = math.ceil(speed * nvml.nvmlDeviceGetMaxPcieLinkWidth(device.handle) * 0.06)

@@ -2,18 +2,17 @@
 
 import asyncio
 from collections.abc import Collection
-from contextlib import suppress
-from datetime import datetime
-
-from pydantic import TypeAdapter
+from datetime import datetime, timedelta
 
 from autoscaler.api import keys
 from autoscaler.api.core import CoreCondition, Node
+from autoscaler.api.gpu import Check
 from autoscaler.api.reasons import EventReason
-from autoscaler.api.scalars import Time, format_time
+from autoscaler.api.scalars import format_time
 from autoscaler.gpuhealth.monitor.checkpoint import CheckpointStore
 from autoscaler.gpuhealth.monitor.evaluator import Evaluator
 from autoscaler.gpuhealth.monitor.findings import Finding
+from autoscaler.gpuhealth.monitor.source import Incident
 from autoscaler.kube.client import Client
 from autoscaler.kube.errors import ApiError
 from autoscaler.runtime.cache import Cache
@@ -27,7 +26,6 @@ log = Logger("gpu-monitor")
 HEALTHY = "No Health Failures"
 # This is short enough for a second try before the liveness probe restarts the container.
 _DELIVERY_SECONDS = 15
-_TIME: TypeAdapter[datetime] = TypeAdapter(Time)
 
 
 def changed_conditions(
@@ -62,6 +60,28 @@ def changed_conditions(
     return changed
 
 
+def catch_up(
+    node: Node, evaluator: Evaluator, store: CheckpointStore, inherited: Collection[Incident] | None
+) -> None:
+    """Bring the checkpoint up to date with the times on the Node, which are not from our clock.
+
+    A new value of gpu-cleared-at clears the lasting incidents, whatever time it names. At a
+    process's first look it clears only those `inherited` from the last one, as the rest are newer.
+    """
+    checkpoint = store.checkpoint
+    if not checkpoint.anchored:
+        # A machine may boot with its clock far behind.
+        times = (c.last_transition_time for c in node.status.conditions if c.type in set(Check))
+        later = (time + timedelta(seconds=1) for time in times if time)
+        store.update(since=max([checkpoint.since, *later]), anchored=True)
+    value = node.annotations.get(keys.GPU_CLEARED_AT, "")
+    if value and checkpoint.cleared not in (None, value):
+        cleared = evaluator.lasting.values() if inherited is None else inherited
+        if latest := max(filter(None, (i.lasts_from for i in cleared)), default=None):
+            evaluator.forget(latest)
+    store.update(cleared=value, lasting=tuple(evaluator.lasting.values()))
+
+
 def _finding_event(finding: Finding, healthy: bool) -> EventMessage:
     """Return the Event for a finding that has appeared or, if `healthy`, has cleared."""
     strategy = "STORE_ONLY" if finding.store_only else "EXECUTE_REMEDIATION"
@@ -91,6 +111,7 @@ class Publisher:
         self._nodes = Cache(client, Node, query={"fieldSelector": f"metadata.name={name}"})
         self._queue = WorkQueue("gpu-monitor", self._reconcile, workers=1)
         self._nodes.listen(lambda _: self._queue.add(name))
+        self._inherited: tuple[Incident, ...] | None = store.checkpoint.lasting
         self._findings: list[Finding] = []
         self._unpublished: dict[object, Finding] = {}
         self._take_findings()
@@ -126,8 +147,8 @@ class Publisher:
     async def _reconcile(self, _: str) -> None:
         if (node := self._nodes.get(self._name)) is None:
             return
-        with suppress(KeyError, ValueError):
-            self._evaluator.forget(_TIME.validate_python(node.annotations[keys.GPU_CLEARED_AT]))
+        catch_up(node, self._evaluator, self._store, self._inherited)
+        self._inherited = None
         try:
             async with asyncio.timeout(_DELIVERY_SECONDS):
                 await self._write_conditions(node)

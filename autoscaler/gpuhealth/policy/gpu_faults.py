@@ -1,7 +1,7 @@
 """Turns the GPU monitor's node conditions into the faults in a slot's status."""
 
 import hashlib
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from autoscaler.api import keys
 from autoscaler.api.core import CoreCondition, Node
@@ -33,6 +33,11 @@ def _dcgm_may_be_stopped(view: SlotView) -> bool:
     return bool(view.leaving_claim or view.stopping_since or resetting)
 
 
+def _after_attempts(health: GpuHealth, now: datetime) -> datetime:
+    """Return `now`, or a time after every attempt so far if the clock was set back since."""
+    return max([now, *(a.started_at + timedelta(seconds=1) for a in health.remediations)])
+
+
 def review(view: SlotView, now: datetime) -> GpuHealth:
     """Return the slot's GPU health, brought up to date with its Node's conditions.
 
@@ -44,7 +49,9 @@ def review(view: SlotView, now: datetime) -> GpuHealth:
     reported = [_fault(node, c) for c in conditions.values() if c.status == "True"] if node else []
 
     clear_request = view.slot.annotations.get(keys.CLEAR_GPU_FAULTS)
-    if clear_request is not None and clear_request != before.cleared:
+    # A restored slot has its old annotation and no record, and must not dismiss a present fault.
+    has_record = before.faults or before.remediations
+    if has_record and clear_request is not None and clear_request != before.cleared:
         return GpuHealth(
             cleared=clear_request,
             cleared_at=now,
@@ -73,7 +80,7 @@ def review(view: SlotView, now: datetime) -> GpuHealth:
             faults[fault.check] = fault
     return before.but(
         faults=tuple(faults[check] for check in sorted(faults)),
-        since=(before.since or now) if faults else None,
+        since=(before.since or _after_attempts(before, now)) if faults else None,
         note=before.note if faults else None,
         dismissed=tuple(dismissed),
         cleared=clear_request,

@@ -1,14 +1,18 @@
 """Decides whether to repair a GPU fault with a reset or a reboot, and when."""
 
 import hashlib
+from collections.abc import Iterable
 from datetime import datetime
 
 from autoscaler.api.claim import ClaimPhase
+from autoscaler.api.core import Pod
 from autoscaler.api.gpu import Action, GpuHealth, Remediation, Stage, recommendations
+from autoscaler.api.janitor import GPUReset, Operation, ResetPhase, Step
 from autoscaler.api.monitor import Remedies
 from autoscaler.api.scalars import format_duration
 from autoscaler.policy.slot_view import SlotView
 
+_LONGEST_MESSAGE = 512
 _REBOOTS = (Action.RESTART_BM, Action.RESTART_VM)
 _ATTEMPTS_KEPT = (
     10  # This is the highest value of maxAttempts, which is counted from the kept attempts.
@@ -47,16 +51,16 @@ def decide(view: SlotView, limits: Remedies, now: datetime) -> Remediation | str
     if not (reboot or uuids):
         return "neither a reset nor a reboot is recommended for this fault, so it needs a person"
     suffix = hashlib.sha256(f"{slot.metadata.uid} {now.isoformat()}".encode()).hexdigest()[:10]
+    since = health.since or now
     attempt = Remediation(
         kind="RebootNode" if reboot else "GPUReset",
         name=f"{slot.node_name[:30].rstrip('.-')}-{suffix}",
         uuids=() if reboot else tuple(uuids),
-        started_at=now,
+        started_at=max(now, since),  # The clock may have been set back.
         stage=Stage.DRAINING,
     )
 
     # Both limits count from when the fault began, so waiting never earns it another attempt.
-    since = health.since or now
     for earlier in health.remediations:
         covers = earlier.kind in (attempt.kind, "RebootNode") and earlier.started_at >= since
         if covers and earlier.stage is not Stage.CANCELLED:
@@ -68,6 +72,63 @@ def decide(view: SlotView, limits: Remedies, now: datetime) -> Remediation | str
         budget = f"{limits.max_attempts} attempts in {format_duration(limits.window)}"
         return f"nothing more is tried, as remediation is limited to {budget}"
     return f"remediation waits: {wait}" if (wait := blocked_reason(view)) else attempt
+
+
+def may_force(view: SlotView, attempt: Remediation, pods: Iterable[Pod]) -> bool:
+    """Return whether a drain that has run out of time may end in a forced reboot.
+
+    A process that is stuck in a dead GPU's driver ends only with the reboot. Nothing else is a
+    reason: not a pod that refuses eviction, a volume that is in use, or a silent kubelet.
+    """
+    left = [pod for pod in pods if pod.is_workload]
+    stuck = bool(left) and all(pod.deleting for pod in left)
+    return stuck and view.up and attempt.kind == "RebootNode"
+
+
+def at_stage(attempt: Remediation, stage: Stage, message: str = "") -> Remediation:
+    """Return the attempt at this stage, with this message."""
+    return attempt.but(stage=stage, message=message[:_LONGEST_MESSAGE])
+
+
+def with_outcome(attempt: Remediation, request: Operation) -> Remediation:
+    """Return the attempt, ended as its request has if that is complete."""
+    if not request.complete:
+        return attempt
+    if isinstance(request, GPUReset):
+        outcome = request.state.condition(Step.COMPLETE)
+        succeeded = request.state.phase is ResetPhase.SUCCEEDED
+    else:
+        outcome = request.state.condition(Step.NODE_READY)
+        succeeded = outcome is not None and outcome.status == "True"
+    if succeeded:
+        return at_stage(attempt, Stage.SUCCEEDED)
+    cause = f"{outcome.reason}: {outcome.message}" if outcome else "the janitor gave no reason"
+    return at_stage(attempt, Stage.FAILED, cause)
+
+
+def with_lost_attempts(
+    health: GpuHealth, requests: Iterable[Operation], now: datetime
+) -> GpuHealth:
+    """Return the health with an attempt for each of the slot's requests, if it has no history.
+
+    A restore from a backup drops the slot's status, and the limits must hold all the same.
+    """
+    if health.remediations or health.cleared_at:
+        return health
+    attempts = (
+        with_outcome(
+            Remediation(
+                kind="GPUReset" if isinstance(request, GPUReset) else "RebootNode",
+                name=request.name,
+                started_at=request.state.start_time or now,
+                stage=Stage.REQUESTED,
+            ),
+            request,
+        )
+        for request in requests
+    )
+    oldest_first = sorted(attempts, key=lambda attempt: attempt.started_at)
+    return health.but(remediations=tuple(oldest_first[-_ATTEMPTS_KEPT:]))
 
 
 def summary(attempt: Remediation) -> str:

@@ -65,6 +65,11 @@ def stopped(manager: ManagerSpec, reset: GPUReset, node: Node | None) -> tuple[s
     if node is None or reset.state.condition(Step.SERVICES_TORN_DOWN) is None:
         return ()
     # Another janitor began this reset and kept no record, so go by the labels that are off.
+    return switched_off(manager, node)
+
+
+def switched_off(manager: ManagerSpec, node: Node) -> tuple[str, ...]:
+    """Return the operands' labels that are switched off on the node, whoever did that."""
     disabled = (
         app for app in manager.apps if node.labels.get(app.node_label) == app.disabled_value
     )

@@ -11,6 +11,7 @@ from autoscaler.api.core import Job
 from autoscaler.api.janitor import GPUReset
 from autoscaler.api.meta import Json
 
+TYPE = "gpu-reset"
 LIMIT = timedelta(seconds=300)
 SYSLOG_SOCKET = "/run/systemd/journal/dev-log"
 
@@ -86,7 +87,7 @@ def manifest(reset: GPUReset, config: Config, time_left: timedelta) -> Json:
     }
     if settings.runtime_class_name:
         pod["runtimeClassName"] = settings.runtime_class_name
-    labels = {keys.JOB_APP: keys.APP, keys.JOB_TYPE: "gpu-reset"}
+    labels = {keys.JOB_APP: keys.APP, keys.JOB_TYPE: TYPE}
     return {
         "apiVersion": Job.resource.api_version,
         "kind": Job.resource.kind,

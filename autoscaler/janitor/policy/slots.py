@@ -1,8 +1,9 @@
 """Decides whether a slot may be rebooted or terminated, and reads the outcome from its claims."""
 
 from autoscaler.api.claim import Action, Claim, ClaimPhase, Direction
+from autoscaler.api.janitor import FORCE_WHEN_SILENT
 from autoscaler.api.reasons import Reason
-from autoscaler.api.slot import Health, SlotPhase
+from autoscaler.api.slot import Health, KnownState, SlotPhase
 from autoscaler.policy import power_drivers
 from autoscaler.policy.slot_view import SlotView
 
@@ -29,9 +30,40 @@ def busy_reason(view: SlotView) -> str | None:
 
 
 def asleep(view: SlotView) -> bool:
-    """Return whether the machine is asleep. A lost machine is not: it may be on, and hung."""
+    """Return whether the machine is known or presumed to be asleep.
+
+    A lost machine is not, since it may be on and hung. Nor is one that was read as on.
+    """
     lost = view.slot.status is not None and view.slot.status.health is Health.LOST
-    return not (view.acting_claim or view.reporting or lost)
+    read_on = view.slot.power.state is KnownState.ON
+    return not (view.acting_claim or view.reporting or lost or read_on)
+
+
+def needs_no_shutdown(view: SlotView, force: bool) -> bool:
+    """Return whether an order is carried out with no power command, as its machine is asleep.
+
+    If that is only presumed, a forced order makes sure with a cut, where the slot allows one. It
+    gets no other shutdown, since one that presses a button would switch a sleeping machine on.
+    """
+    presumed = view.slot.power.state is not KnownState.OFF
+    return asleep(view) and not (force and presumed and power_drivers.cutter(view.slot.spec.power))
+
+
+def forces_for_another_janitor(view: SlotView) -> bool:
+    """Return whether an order from the provider's protocol, which has no `force`, is forced.
+
+    Raises FailedError for a silent machine that may be on, unless its slot consents. The caller
+    would otherwise take that silence for the success of a termination.
+    """
+    if view.reporting or asleep(view) or view.slot.power.state is KnownState.OFF:
+        return False
+    if view.slot.annotations.get(FORCE_WHEN_SILENT) == "true":
+        return True
+    raise FailedError(
+        f"the kubelet of {view.slot.node_name} is silent, so the machine cannot be drained and may "
+        f"still run pods: to have it switched off anyway, annotate slot {view.slot.name} with "
+        f"{FORCE_WHEN_SILENT}=true"
+    )
 
 
 def check(view: SlotView, action: Action) -> None:
@@ -54,7 +86,7 @@ def _failure(view: SlotView, claims: list[Claim], otherwise: str) -> FailedError
     last = max(ended, key=lambda entry: entry[:2])[2] if ended else None
     if last is None or last.state.reason == Reason.POWERED_OFF:
         return FailedError(otherwise)
-    message = f"claim {last.name}: {last.state.reason}: {last.message}"
+    message = f"claim {last.name}: {last.state.reason}: {last.ending}"
     if last.state.reason == Reason.MACHINE_GONE and not power_drivers.cutter(view.slot.spec.power):
         message += "; to reset a hung machine, its slot needs spec.power.allowPowerCut"
     return FailedError(message)

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import timedelta
 from decimal import Decimal
 from functools import cached_property
 from typing import Self
@@ -50,6 +51,8 @@ class CandidateNode:
     """For a group's template, the slot that has the least of each resource. None for a machine."""
     partly_booked: bool = False
     """Whether `capacity` is only what older pods have left."""
+    claim_age: timedelta | None = None
+    """How long the slot's latest claim has been in its present phase, if that was measured."""
 
     @classmethod
     def of_slot(cls, view: SlotView) -> Self:

@@ -2,14 +2,17 @@
 
 import json
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
 from autoscaler.api import keys
 from autoscaler.api.claim import ClaimPhase
 from autoscaler.api.core import Taint
+from autoscaler.api.reasons import Reason
+from autoscaler.api.scalars import format_duration
 from autoscaler.api.scheduling import PendingPod
+from autoscaler.api.slot import LastClaim
 from autoscaler.policy.claims import MOST_WAKES
 from autoscaler.policy.node_group import NodeGroup, preference
 from autoscaler.policy.slot_view import SlotView
@@ -19,8 +22,13 @@ from autoscaler.waker.policy.fit import CandidateNode, PodRequirements
 
 # How long the scheduler gets to try a machine that has just come up.
 _SCHEDULER_LAG = timedelta(seconds=60)
+# How long a slot is left alone after the cluster has refused its startup Job.
+_FAULT_PAUSE = timedelta(minutes=5)
 _ASLEEP = Taint(key=keys.ASLEEP, value="true", effect="NoExecute")
 _MOST_NAMES = 3
+
+WOKEN_FOR = f"{keys.DOMAIN}/woken-for"
+"""The annotation of a claim that lists the tags of the pods that its wake was counted for."""
 
 
 @dataclass(frozen=True)
@@ -76,8 +84,38 @@ def tag(pod: PendingPod) -> str:
 
 
 def wakes_of(view: SlotView) -> dict[str, int]:
-    """Return how often the slot was woken for each pod, by the pod's tag."""
-    return (view.slot.status.pod_wakes if view.slot.status else None) or {}
+    """Return how often the slot was woken for each pod, by the pod's tag.
+
+    A wake is counted when it is asked for, so one that the cluster refused is taken off again.
+    """
+    counts = (view.slot.status.pod_wakes if view.slot.status else None) or {}
+    fault = _cluster_fault(view)
+    if claim := next((c for c in view.claims if fault and c.name == fault.name), None):
+        refunded = claim.annotations.get(WOKEN_FOR, "").split(",")
+        return {pod: count - (pod in refunded) for pod, count in counts.items()}
+    return counts
+
+
+def _cluster_fault(view: SlotView) -> LastClaim | None:
+    """Return the slot's last claim if it ended because the cluster refused its Job."""
+    last = view.last_claim
+    return last if last and last.reason == Reason.CLUSTER_FAULT else None
+
+
+def pause_left(view: SlotView, candidate: CandidateNode) -> timedelta | None:
+    """Return how much longer the slot is left alone after a fault of the cluster, or None."""
+    age = candidate.claim_age
+    paused = _cluster_fault(view) and not view.live_claim
+    return _FAULT_PAUSE - age if paused and age is not None and age < _FAULT_PAUSE else None
+
+
+def stored_claim_age(view: SlotView, now: datetime) -> timedelta | None:
+    """Estimate the age of the latest claim's phase from stored times, for an explanation."""
+    if claim := view.live_claim:
+        since = claim.state.ready_at
+    else:
+        since = view.last_claim.finished_at if view.last_claim else None
+    return now - since if since else None
 
 
 def tally(view: SlotView, waiting: Collection[str], pending: Collection[str]) -> str:
@@ -100,6 +138,9 @@ def refusal(view: SlotView, requirements: PodRequirements, candidate: CandidateN
             f"it was woken {MOST_WAKES} times for this pod, which stayed pending: "
             "see the scheduler's message, and recreate the pod to try again"
         )
+    if (fault := _cluster_fault(view)) and pause_left(view, candidate):
+        pause = format_duration(_FAULT_PAUSE)
+        return f"the cluster refused its last wake, so the next waits {pause}: {fault.message}"
     return why_not_free(view)
 
 
@@ -109,7 +150,12 @@ class Candidates:
     They are built when the first pod needs them, and shared by all pods of a pass.
     """
 
-    def __init__(self, node_groups: Callable[[], Sequence[NodeGroup]]) -> None:
+    def __init__(
+        self,
+        node_groups: Callable[[], Sequence[NodeGroup]],
+        claim_age: Callable[[SlotView], timedelta | None] = lambda _: None,
+    ) -> None:
+        self._claim_age = claim_age
         self._read_groups = node_groups
 
     @cached_property
@@ -129,7 +175,10 @@ class Candidates:
     def slots(self) -> list[tuple[SlotView, CandidateNode]]:
         """Return every slot with its candidate, in the order in which slots are woken."""
         views = sorted((view for group in self._groups for view in group.members), key=preference)
-        return [(view, CandidateNode.of_slot(view)) for view in views]
+        return [
+            (view, replace(CandidateNode.of_slot(view), claim_age=self._claim_age(view)))
+            for view in views
+        ]
 
 
 def _slots_needed(
@@ -171,7 +220,9 @@ def awaited(
             continue
         if claim.phase is not ClaimPhase.READY:
             return Await(view)
-        if (until := (claim.state.ready_at or now) + _SCHEDULER_LAG) > now:
+        age = candidate.claim_age
+        ready_at = (claim.state.ready_at or now) if age is None else now - age
+        if (until := ready_at + _SCHEDULER_LAG) > now:
             return Await(view, until)
     return None
 
