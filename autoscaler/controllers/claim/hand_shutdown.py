@@ -1,10 +1,12 @@
 """A shutdown that we did not ask for, and that announced itself. It counts as sleep."""
 
-from autoscaler.api.claim import Claim, ClaimPhase
+from autoscaler.api.claim import Claim, ClaimPhase, PowerRun
 from autoscaler.api.reasons import Reason
+from autoscaler.api.scalars import format_time
+from autoscaler.controllers import node
 from autoscaler.controllers.claim import look, unclaimed
 from autoscaler.controllers.context import SlotContext
-from autoscaler.policy import announcements
+from autoscaler.policy import announcements, power_drivers
 from autoscaler.policy.conditions import StatusReason
 
 
@@ -17,17 +19,37 @@ async def ends_claim(ctx: SlotContext, claim: Claim, in_service: bool = False) -
         return False
     await ctx.edit_node(announcements.expect_silence(view.node, view.foreign_cordon, ctx.now))
     message = f"node {ctx.node_name} announced a shutdown that the operator had not asked for"
-    await ctx.end(claim, ClaimPhase.COMPLETED, StatusReason(Reason.SHUT_DOWN_BY_HAND, message))
+    status_reason = StatusReason(Reason.SHUT_DOWN_BY_HAND, message)
+    await ctx.end(claim, ClaimPhase.COMPLETED, status_reason, look=look.outdated(claim))
     return True
 
 
 async def is_over(ctx: SlotContext, claim: Claim) -> bool:
-    """Wait until the machine is silent or back, read its state once, and return whether done."""
+    """Wait until the machine is back or has had time to go off, and return whether it has."""
     if wait := await unclaimed.unfinished_shutdown(ctx):
         await ctx.report(claim, wait)
         return False
     # A wake that is waiting reads the state itself.
-    if ctx.view.reporting or ctx.view.live_claim or not (run := await look.follow(ctx, claim)):
+    if ctx.view.live_claim or (silent_since := ctx.silent_since(claim)) is None:
         return True
-    await ctx.report(claim, look.waiting(run), look=run)
-    return run.ended_at is not None
+    await node.park(ctx)
+    due = silent_since + ctx.view.settings.lost_after
+    last = claim.present_look
+    again = bool(last and _reads_on(last) and ctx.since("look ended", last.job) < due <= ctx.now)
+    if run := await look.follow(ctx, claim, again):
+        claim = await ctx.report(claim, look.waiting(run), look=run)
+        if not run.ended_at or look.reads_off(ctx, run):
+            return run.ended_at is not None
+    # An announcement also precedes a reboot, which a toggle would interrupt. And a machine that
+    # reads as on may only be slow to stop.
+    in_doubt = _reads_on(run) or power_drivers.may_toggle(ctx.view.slot.spec)
+    if not in_doubt or ctx.wait_is_over(due):
+        return True
+    if run is None:
+        message = f"the machine may only be rebooting; waiting for it until {format_time(due)}"
+        await ctx.report(claim, StatusReason(Reason.WAITING_FOR_POWER_OFF, message))
+    return False
+
+
+def _reads_on(run: PowerRun | None) -> bool:
+    return bool(run and run.reading and run.reading.is_on)

@@ -19,6 +19,8 @@ from autoscaler.policy.conditions import StatusReason
 _WHILE_REFUSED = timedelta(seconds=15)
 # How long after a Job's own deadline we stop waiting for the Job controller to enforce that.
 _OVERTIME = timedelta(minutes=1)
+# How long after its start a pod may still be shown as Pending.
+_STATUS_LAG = timedelta(seconds=15)
 
 
 def _job(ctx: SlotContext, run: PowerRun) -> Job | None:
@@ -153,6 +155,8 @@ async def _withdraw_if_due(
     outdated = (
         None if run.state is RunState.RUNNING else evidence.why_outdated(ctx.view, claim, run)
     )
+    if outdated and _may_have_just_started(ctx, run):
+        outdated = None
     # A cut that waits for its meter has sent nothing yet, and its machine is back.
     pointless = run.if_stopped and ctx.view.reporting
     began = ctx.since("shutdown Job", run.job, has_no_job, run.cluster_fault)
@@ -166,6 +170,15 @@ async def _withdraw_if_due(
     if job := _job(ctx, run):
         await job_cleanup.delete_job(ctx, job)
     return (run.but(withdrawn=True) if run.state is RunState.WAITING else run), outdated
+
+
+def _may_have_just_started(ctx: SlotContext, run: PowerRun) -> bool:
+    """Return whether the shutdown that a kubelet has just announced may be this pod's own work."""
+    job, node = _job(ctx, run), ctx.view.node
+    if not (job and node and node.shutting_down and run.boot_id == ctx.view.boot_id):
+        return False
+    placed = any(pod.spec.node_name for pod in power_jobs.pods_of(job, ctx.view.power_pods))
+    return placed and not ctx.wait_is_over(ctx.since("announced", run.job) + _STATUS_LAG)
 
 
 def button_request(ctx: SlotContext, direction: Direction) -> StatusReason:
