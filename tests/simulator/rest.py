@@ -118,9 +118,11 @@ def _every_sleeper_wakes(world):
 
 
 def _left_over(world):
-    for claim in world.api.claims:
-        yield world.machines[claim["spec"]["slotRef"]["name"]], f"keeps the claim {name_of(claim)}"
     for machine in _workers(world):
+        # A claim with a hold has no owner. Once it has ended, it goes when its time is up.
+        for claim in world.claims(machine.name):
+            if claim.has_finalizer or not (claim.final and claim.spec.hold_until):
+                yield machine, f"keeps the claim {claim.name}"
         node = world.api.nodes.get(machine.name)
         declared = world.git[world.api.slots, machine.name]["spec"].get("nodeLabels", {})
         ours = _PARKING | {keys.SCALE_DOWN_DISABLED, facts.OUT_OF_SERVICE, *declared}

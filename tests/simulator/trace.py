@@ -1,6 +1,6 @@
 """Writes the changes in the API server that tell a machine's story into a world's trace."""
 
-from autoscaler.api import keys
+from autoscaler.api import janitor, keys
 from tests.simulator.kubernetes import facts
 from tests.simulator.table import deleting, labels_of, name_of
 
@@ -39,6 +39,12 @@ def _pod(pod):
     return labels_of(pod).get(keys.JOB_SLOT, host), f"{pod['status']['phase']} {host}"
 
 
+def _order(order):
+    conditions = order.get("status", {}).get("conditions", ())
+    steps = [f"{c['type']}={c['status']} ({c['reason']})" for c in conditions]
+    return order["spec"]["nodeName"], " ".join(["forced"] * order["spec"].get("force", 0) + steps)
+
+
 def follow(api, note):
     """Call `note` with a machine's name and a line of text, for each change that matters."""
 
@@ -60,3 +66,5 @@ def follow(api, note):
     api.nodes.listeners.append(listener("Node", _node))
     api.jobs.listeners.append(listener("Job", _job))
     api.pods.listeners.append(listener("pod", _pod))
+    for kind in (janitor.RebootNode, janitor.TerminateNode):
+        api.table(kind.resource).listeners.append(listener("request", _order))
