@@ -11,6 +11,7 @@ from tests.simulator.stories.steps import (
     condition,
     ending,
     gets,
+    patch_claim,
     pod_is_waiting,
     power,
     restart_operator,
@@ -138,6 +139,7 @@ def test_a_claim_that_is_deleted_in_mid_boot_switches_its_machine_off_again(worl
     machine.boot_seconds = 3 * MINUTE
     world.wake("w1")
     world.says("w1", "WaitingForKubelet")
+    world.run(10)
     world.release("w1")
     assert ending(world).state.reason == "PoweredOff"
     world.asleep("w1")
@@ -155,13 +157,14 @@ def test_a_claim_that_is_deleted_in_mid_boot_leaves_an_unknown_machine_alone(wor
     assert (machine.commands, world.claim("w1").call) == (["on"], "Adopt")
 
 
-def test_a_forced_termination_in_mid_boot_switches_the_machine_off(world):
+def test_a_forced_stop_in_mid_boot_cuts_the_power(world):
     machine = sleeper(world, "ipmi cut")
     machine.sticks_in_firmware = True
     world.wake("w1")
     world.says("w1", "WaitingForKubelet")
-    world.order("TerminateNode", "w1", force=True)
-    world.says("w1", "Terminated")
+    # The janitor itself would wait for the end of the boot.
+    patch_claim(world, spec={"stop": {"action": "Terminate", "by": "someone", "force": True}})
+    assert ending(world, seconds=2 * MINUTE).state.reason == "PoweredOff"
     assert (machine.is_on, machine.commands) == (False, ["on", "cut"])
 
 

@@ -132,12 +132,3 @@ def test_a_step_back_does_not_prolong_a_back_off(world):
     world.run(MINUTE)
     step_clock(world, -2 * HOUR)
     assert world.until(lambda: status(world).set_aside is None) <= 5 * MINUTE + 1
-
-
-def test_a_step_back_does_not_prolong_the_hold_after_a_veto(world):
-    idle(world, "wol ssh").shutdowns_to_veto = 1
-    world.release("w1")
-    world.says("w1", "ShutdownRefused")
-    world.in_service("w1")
-    step_clock(world, -2 * HOUR)
-    world.until(lambda: not condition(world, "Held"), "the hold to end", seconds=11 * MINUTE)

@@ -80,7 +80,7 @@ def test_a_start_after_an_outage_gives_an_overdue_kubelet_time_to_reconnect(worl
     world.run(20 * MINUTE)
     world.api.start()
     world.replicas[0].start()
-    world.run(10)
+    world.run(3)
     machine.set_online(True)
     world.in_service("w1")
     assert (world.claim("w1").name, machine.commands) == (name, ["on"])

@@ -88,7 +88,7 @@ def test_the_pods_and_volumes_of_a_machine_whose_plug_or_bmc_reads_off_are_freed
     machine.set_relay(False) if machine.wiring.has_relay else machine.cut()
     assert world.until(lambda: world.pod("web") is None) < 3 * MINUTE
     world.run(MINUTE)
-    assert (is_fenced(world), list(world.node("w1").volumes)) == (True, [])
+    assert (is_fenced(world), world.node("w1").status.volumes_attached) == (True, ())
     assert world.events("w1", "OutOfService")
 
     world.wake("w1")

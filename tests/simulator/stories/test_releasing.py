@@ -27,7 +27,7 @@ from tests.simulator.stories.steps import (
 
 @pytest.mark.parametrize(
     ("wiring", "source"),
-    [("ipmi", "ipmi"), ("wol ssh", "release"), (OWN_PODS, "release"), (METERED_PLUG, "meter")],
+    [("ipmi", "ipmi"), ("wol ssh", "release"), (OWN_PODS, "release"), (METERED_PLUG, "http")],
 )
 def test_a_busy_machine_is_drained_and_then_known_off(world, wiring, source):
     machine = busy(world, wiring)

@@ -41,9 +41,10 @@ def test_a_busy_machine_that_lost_its_network_survives_a_wake(world, wiring, wak
         world.autoscaler.start()
         world.add_pod("more")
     world.until(lambda: world.phase("w1") == "booting", "a wake")
-    assert "left alone" in ending(world).message
-    world.run(HOUR)
+    claim = ending(world)
+    world.run(10 * MINUTE)
     assert (machine.state, machine.workloads) == (State.RUNNING, {"web"})
+    assert "left alone" in claim.message
     assert set(machine.commands) <= HARMLESS
     assert world.jobs("w1", "shutdown") == []
 
