@@ -15,7 +15,7 @@ from autoscaler.kube.client import Client
 from autoscaler.kube.errors import ApiError, ConflictError, NotFoundError
 from autoscaler.lab.driver import Driver, Publisher
 from autoscaler.lab.plugins import DeviceManager
-from autoscaler.lab.pods import PodRunner, timestamp
+from autoscaler.lab.pods import PodRunner, WholePod, timestamp
 from autoscaler.lab.processes import Sandbox
 
 _HEARTBEAT_SECONDS = 1
@@ -51,6 +51,19 @@ class Hardware:
     """The time from a plugin's pod being Ready until it has registered with the kubelet."""
 
 
+class _WorkloadRunner(PodRunner):
+    """Runs pods, and keeps in `workloads` the names of those that run and are no power pods."""
+
+    workloads: set[str]
+
+    async def _simulate(self, pod: WholePod, evicted: asyncio.Event) -> Json:
+        self.workloads.add(pod.name)
+        try:
+            return await super()._simulate(pod, evicted)
+        finally:
+            self.workloads.discard(pod.name)
+
+
 class Kubelet:
     """The kubelet of one boot. It registers the Node, sends heartbeats and runs pods."""
 
@@ -68,11 +81,15 @@ class Kubelet:
         self.boot_id = str(uuid.uuid4())
         self.connected = True
         """False cuts the heartbeats off, as a network partition does."""
+        self.has_reported = False
+        self.workloads: set[str] = set()
+        """The names of the pods that really run here, whatever the API server has been told."""
 
     async def run(self) -> None:
         """Register once and serve. As with a real kubelet, a Node deleted later stays deleted."""
         while not await self._try_to_register():
             await asyncio.sleep(_HEARTBEAT_SECONDS)
+        self.has_reported = True
         await self._serve(self._start_network())
 
     async def resume(self) -> None:
@@ -90,7 +107,7 @@ class Kubelet:
 
     async def _serve(self, first_task: Coroutine[None, None, None]) -> None:
         """Run `first_task`, the pods, the slices and the heartbeats, until cancelled."""
-        pods = PodRunner(
+        pods = _WorkloadRunner(
             self._client,
             self._sandbox,
             self._name,
@@ -98,6 +115,7 @@ class Kubelet:
             self._devices,
             lambda: self._hardware.plugin_seconds,
         )
+        pods.workloads = self.workloads
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(pods.run())
             tasks.create_task(self._slices.run(lambda: bool(self._devices.plugins)))

@@ -3,12 +3,25 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Self
 
 from autoscaler.kube.client import Client
 from autoscaler.lab.bmc import Bmc
 from autoscaler.lab.controlplane import ControlPlane
 from autoscaler.lab.kubelet import Hardware, Kubelet
+
+
+@dataclass(frozen=True)
+class Stop:
+    """What a machine that was on was really doing when its BMC was told to stop it."""
+
+    at: datetime
+    on_since: datetime
+    has_reported: bool
+    """Whether a kubelet has reached the API server since `on_since`."""
+    workloads: frozenset[str]
 
 
 class Machine:
@@ -21,8 +34,13 @@ class Machine:
         self.bmc = Bmc(self)
         self.commands: list[str] = []
         """Every power command that the BMC has received."""
+        self.stops: list[Stop] = []
         self.boots = 0
+        self.on_since = datetime.now(UTC)
+        """When the machine was last switched on."""
         self.kubelet: Kubelet | None = None
+        self._other_system = False
+        self._last_kubelet: Kubelet | None = None
         self._plane = plane
         self._power: asyncio.Task[None] | None = None
         self._power_tasks: list[asyncio.Task[None]] = []
@@ -51,6 +69,8 @@ class Machine:
     def command(self, verb: str) -> None:
         """Record and carry out a power verb from the BMC."""
         self.commands.append(verb)
+        if self.powered and verb != "on":
+            self._record_stop()
         if verb in ("off", "cycle", "reset"):
             self.cut_power()
         if verb in ("on", "cycle", "reset"):
@@ -61,9 +81,20 @@ class Machine:
             else:
                 self.shut_down()
 
-    def switch_on(self) -> None:
-        """Boot or resume. Like a real machine, one that is still shutting down ignores this."""
+    def _record_stop(self) -> None:
+        kubelet = self._last_kubelet
+        reported = kubelet is not None and kubelet.has_reported
+        workloads = frozenset(kubelet.workloads if kubelet else ())
+        self.stops.append(Stop(datetime.now(UTC), self.on_since, reported, workloads))
+
+    def switch_on(self, other_system: bool = False) -> None:
+        """Boot or resume. Like a real machine, one that is still shutting down ignores this.
+
+        With `other_system` it boots one that has no kubelet, and that obeys a soft-off.
+        """
         if not self.powered:
+            self.on_since = datetime.now(UTC)
+            self._other_system, self._last_kubelet = other_system, None
             if self._suspended is None:
                 self.boots += 1
             self._soft_off = asyncio.Event()
@@ -72,7 +103,7 @@ class Machine:
 
     def shut_down(self) -> None:
         """Begin a graceful shutdown. Early in the boot, before the kubelet runs, it is ignored."""
-        if self.kubelet:
+        if self.kubelet or self._other_system:
             self._soft_off.set()
 
     def cut_power(self) -> None:
@@ -90,9 +121,12 @@ class Machine:
     async def _run_powered(self, soft_off: asyncio.Event) -> None:
         """Play one powered period: boot, run the kubelet until a soft-off, and shut down."""
         await asyncio.sleep(self.hardware.boot_seconds)
+        if self._other_system:
+            await soft_off.wait()
+            return
         if not self.hardware.boots:
             await asyncio.Future()  # stuck in the firmware, until the power is cut
-        self.kubelet = kubelet = self._suspended or self._new_kubelet()
+        self.kubelet = self._last_kubelet = kubelet = self._suspended or self._new_kubelet()
         start = kubelet.resume if self._suspended else kubelet.run
         self._suspended = None
         async with asyncio.TaskGroup() as tasks:
