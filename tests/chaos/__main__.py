@@ -21,6 +21,7 @@ async def run(seed, slots, cycles, faults):
         print(f"{storm.cycles} power cycles, {storm.faults.total()} faults")
         for name, count in storm.faults.most_common():
             print(f"  {count:4} {name}")
+        print(f"{storm.wakes_in_vain} wakes timed out on a machine that was on and absent")
         print(f"{len(violations)} violations", *violations, sep="\n  ")
         if violations:
             kept = shutil.copy(storm.lab.operator.process.log, tempfile.mkdtemp(prefix="chaos-"))

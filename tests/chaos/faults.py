@@ -1,14 +1,27 @@
-"""The faults. Each takes the storm and one slot's name, and returns once it has been caused."""
+"""The faults. Each takes the storm and one slot's name, and returns once it has been caused.
+
+One that returns False found no machine to strike, and is not counted.
+"""
 
 import asyncio
+import time
+from contextlib import suppress
+from datetime import timedelta
 
 from autoscaler.api import keys
 from autoscaler.api.claim import Claim
 from autoscaler.api.core import Job, Node, Pod
 from autoscaler.api.group import Group
+from autoscaler.api.scalars import format_time
 from autoscaler.api.slot import Slot
+from autoscaler.kube.errors import ApiError
+from autoscaler.lab import LabError, manifests, until
 from tests.chaos.invariants import DECLARED, now
 from tests.neighbours import labelled_pod
+
+# Each restart of the operator puts every deadline off, so one can take long to pass.
+_LONGEST_ABSENCE_SECONDS = 150
+_WAKE_TIME = timedelta(seconds=10)
 
 
 async def kill_operator(storm, name):
@@ -54,6 +67,71 @@ async def press_button(storm, name):
     storm.lab.machines[name].switch_on()
 
 
+async def partition(storm, name):
+    """Cut off a machine that runs a pod, until it is lost and a wake of it has failed."""
+    machine = await _pick(storm, name, lambda m: m.kubelet and m.kubelet.workloads)
+    if machine is None:
+        return False
+    link = storm.links[machine.name]
+    link.refusing = True
+    link.cut()
+    _wake_in_vain(storm, machine, lambda: setattr(link, "refusing", False))
+    return True
+
+
+async def boot_other_system(storm, name):
+    """A person uses a sleeping machine without its kubelet, until a wake of it has failed."""
+
+    def sleeps(machine):
+        claims = (c for c in storm.checker.claims if c.slot_name == machine.name)
+        return not (machine.powered or any(c.live or c.has_finalizer for c in claims))
+
+    if (machine := await _pick(storm, name, sleeps)) is None:
+        return False
+    machine.switch_on(other_system=True)
+    began = machine.on_since
+    _wake_in_vain(storm, machine, lambda: machine.on_since == began and machine.cut_power())
+    return True
+
+
+async def _pick(storm, name, suits):
+    """Wait a little for a machine that suits and is not absent. `name` is tried first."""
+    machines = [storm.lab.machines[n] for n in (name, *storm.group_of)]
+
+    def first():
+        return next((m for m in machines if m.name not in storm.absent and suits(m)), None)
+
+    with suppress(LabError):
+        return await until(first, "a machine to strike", 10)
+    return None
+
+
+def _wake_in_vain(storm, machine, undo):
+    """Keep waking a machine that is on and absent until a wake has timed out, and then `undo`."""
+    name, on_since, began = machine.name, machine.on_since, now()
+    storm.absent.add(name)
+
+    async def keep_waking():
+        deadline = time.monotonic() + _LONGEST_ABSENCE_SECONDS
+        while machine.powered and machine.on_since == on_since and time.monotonic() < deadline:
+            claims = [c for c in storm.checker.claims if c.slot_name == name]
+            missed = (c for c in claims if c.state.reason == "BootTimeout" and not c.has_finalizer)
+            if any(c.state.finished_at > began for c in missed):
+                storm.wakes_in_vain += 1
+                break
+            if not any(c.live or c.has_finalizer for c in claims):
+                soon = format_time(now() + _WAKE_TIME)
+                claim = manifests.claim(f"{name}-vain-{time.time_ns():x}", name, deadlineAt=soon)
+                with suppress(ApiError):
+                    await storm.lab.apply(claim)
+            await asyncio.sleep(1)
+        undo()
+        storm.absent.discard(name)
+
+    # A Job's creation time is in whole seconds, and must be seen to come after the fault.
+    storm.later(1, keep_waking)
+
+
 async def ignore_soft_off(storm, name):
     storm.lab.machines[name].hardware.soft_offs_to_ignore += storm.random.choice((1, 3))
 
@@ -68,6 +146,7 @@ async def delete_jobs(storm, name):
     # A Job that nobody saw could not be held against the operator.
     for job in storm.checker.jobs:
         if not job.verdict or job.labels[keys.JOB_SLOT] == name:
+            storm.checker.deleted_jobs.add(job.name)
             await storm.lab.delete(Job, job.name, propagationPolicy="Background")
 
 
@@ -126,6 +205,8 @@ WEIGHTS = {
     crash_machine: 3,
     power_cut: 0.5,
     press_button: 3,
+    partition: 1.5,
+    boot_other_system: 1.5,
     ignore_soft_off: 3,
     stick_in_firmware: 2,
     delete_jobs: 3,

@@ -6,14 +6,17 @@ import itertools
 import random
 import time
 from collections import Counter
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from datetime import timedelta
 
 import grpc
 
 from autoscaler.api import keys
 from autoscaler.api.claim import Claim
 from autoscaler.api.core import Node, Pod
+from autoscaler.api.scalars import format_time
 from autoscaler.api.slot import Slot
+from autoscaler.kube.client import Client
 from autoscaler.kube.errors import ApiError
 from autoscaler.lab import LabError, manifests
 from autoscaler.lab.controlplane import ControlPlane
@@ -22,11 +25,15 @@ from autoscaler.lab.site import Site
 from autoscaler.provider.generated import externalgrpc_pb2 as pb
 from autoscaler.provider.generated.externalgrpc_pb2_grpc import CloudProviderStub
 from tests.chaos import faults
-from tests.chaos.invariants import DECLARED, PROVISION_TIME, Checker, marks_on
+from tests.chaos.invariants import DECLARED, PROVISION_TIME, Checker, marks_on, now
 from tests.harness import Harness
+from tests.neighbours import labelled_pod
 from tests.proxy import Relay
 
 GROUPS = {"kept": "Keep", "deleted": "Delete"}
+# Whether a slot has power pods of its own, and whether it has the ipmi driver.
+WIRINGS = ((True, True), (False, True), (True, False))
+WORKLOAD = {"app": "work"}
 TIMERS = {
     "maxNodeProvisionTime": f"{PROVISION_TIME.seconds}s",
     "readinessGateTimeout": "15s",
@@ -43,6 +50,12 @@ class Storm:
         self.random = random.Random(seed)
         self.checker = Checker(lab)
         self.group_of = {}
+        self.wiring_of = {}
+        self.links = {}
+        """Each machine's own way to the API server."""
+        self.absent = set()
+        """The machines that a fault keeps on, with no kubelet that reports."""
+        self.wakes_in_vain = 0
         self.faults = Counter()
         self._demand = random.Random(seed + 1)
         self._revision = 0
@@ -54,21 +67,34 @@ class Storm:
         """On a control plane of its own, as the faults reach that too."""
         async with (
             ControlPlane.open() as plane,
+            AsyncExitStack() as network,
             Site.open(plane, "chaos") as site,
             Harness.open(site) as lab,
             Relay.open(plane) as relay,
         ):
             storm = cls(lab, relay, seed)
+            site.stack.callback(storm._abandon_faults)
             site.stack.callback(asyncio.create_task(storm.checker.watch()).cancel)
             for number in range(slots):
-                storm.group_of[f"w{number}"] = "deleted" if number % 3 == 2 else "kept"
-                await site.add_sleeping(f"w{number}", Hardware(boot_seconds=0.5))
+                await storm._add_machine(number, network)
             await storm.apply_git()
             lab.route(lab.operator, relay)
             lab.operator.command = command or lab.operator.command
             await lab.start(group=None)
             await site.register_webhooks()
             yield storm
+
+    async def _add_machine(self, number, network):
+        """Nine machines have every wiring in every group."""
+        name, plane = f"w{number}", self.lab.site.plane
+        self.group_of[name] = "deleted" if number % 3 == 2 else "kept"
+        self.wiring_of[name] = _, has_driver = WIRINGS[(number + number // 3) % 3]
+        if has_driver:
+            self.checker.readable.add(name)
+        machine = await self.lab.site.add_sleeping(name, Hardware(boot_seconds=0.5))
+        self.links[name] = link = await network.enter_async_context(Relay.open(plane))
+        identity = plane.authority.kubeconfig(link.url, f"system:node:{name}", "system:nodes")
+        machine.client = await network.enter_async_context(Client.connect(identity))
 
     @property
     def cycles(self):
@@ -89,17 +115,29 @@ class Storm:
 
         self._undoing.add(asyncio.create_task(wait_and_undo()))
 
+    def _abandon_faults(self):
+        for task in self._undoing:
+            task.cancel()
+
     async def apply_git(self):
         """Brings back what was deleted. The changed spec also ends a failed boot's back-off."""
         self._revision += 1
         for name, node_object in GROUPS.items():
             await self.lab.apply(manifests.group(name, nodeObject=node_object, **TIMERS))
         for name, group in self.group_of.items():
-            slot = manifests.slot(self.lab.machines[name], group, nodeLabels=DECLARED)
+            machine, (has_pods, has_driver) = self.lab.machines[name], self.wiring_of[name]
+            spec = {"power": {"ipmi": manifests.ipmi(machine)}} if has_driver else {}
+            if has_pods:
+                for pod, on in (("startupPodSpec", True), ("shutdownPodSpec", False)):
+                    spec[pod] = {**manifests.power_pod(machine, on), "ttlSecondsAfterFinished": 15}
+            slot = manifests.slot(machine, group, nodeLabels=DECLARED, **spec)
             slot["spec"]["pricing"]["watts"] = self._revision
-            for pod in ("startupPodSpec", "shutdownPodSpec"):
-                slot["spec"][pod]["ttlSecondsAfterFinished"] = 15
             await self.lab.apply(slot)
+
+    async def give_work(self, name):
+        """Have a pod run on the machine until it is evicted."""
+        pod = labelled_pod(f"work-{name}", WORKLOAD, nodeSelector={keys.HOSTNAME: name})
+        await self.lab.apply(pod)
 
     async def release_by_hand(self, claim):
         self.checker.released.add(claim.metadata.uid)
@@ -110,13 +148,17 @@ class Storm:
         provider, group = CloudProviderStub(self.lab.channel), self.group_of[name]
         claim = next((c for c in self.checker.claims if c.live and c.slot_name == name), None)
         by_hand = self._demand.random() < 0.25
+        held, busy = self._demand.random() < 0.3, self._demand.random() < 0.4
         if claim is None and by_hand:
+            spec = {"holdUntil": format_time(now() + timedelta(seconds=30))} if held else {}
             await self.lab.apply(
-                manifests.claim(f"{name}-hand-{self._demand.getrandbits(24)}", name)
+                manifests.claim(f"{name}-hand-{self._demand.getrandbits(24)}", name, **spec)
             )
         elif claim is None:
             request = pb.NodeGroupIncreaseSizeRequest(id=group, delta=1)
             await provider.NodeGroupIncreaseSize(request, timeout=2)
+        elif claim.phase == "ready" and busy:
+            await self.give_work(name)
         elif claim.phase == "ready" and (by_hand or claim.spec.hold_until):
             await self.release_by_hand(claim)
         elif claim.phase == "ready":
@@ -162,8 +204,8 @@ class Storm:
                 )
                 await asyncio.sleep(wait)
                 with suppress(ApiError):
-                    await fault(self, name)
-                    self.faults[fault.__name__] += 1
+                    if await fault(self, name) is not False:
+                        self.faults[fault.__name__] += 1
             for task in background:
                 task.cancel()
 
@@ -195,6 +237,7 @@ class Storm:
                 self._synced = True
                 return ["Git is not applied"]
             await self._unplug_the_undead()
+            await self._end_work()
             return await self.checker.unsettled()
 
         self._synced = False
@@ -220,8 +263,22 @@ class Storm:
                 if machine.kubelet is None or await self.lab.node(name) is None:
                     machine.cut_power()
 
+    async def _end_work(self):
+        """Where no kubelet runs, nothing would confirm a pod's end."""
+        for pod in await self.lab.all(Pod):
+            if pod.labels == WORKLOAD:
+                machine = self.lab.machines[pod.spec.node_selector[keys.HOSTNAME]]
+                options = {} if machine.kubelet else {"gracePeriodSeconds": 0}
+                await self.lab.delete(Pod, pod.name, **options)
+
     async def _left_over(self):
-        leftovers = [f"{o.name} is left" for kind in (Claim, Pod) for o in await self.lab.all(kind)]
+        # A claim with a hold has no owner, so it outlives its slot until its time to live is over.
+        claims = [
+            c
+            for c in await self.lab.all(Claim)
+            if c.metadata.owner_references or c.has_finalizer or not (c.final and c.spec.hold_until)
+        ]
+        leftovers = [f"{o.name} is left" for o in (*claims, *await self.lab.all(Pod))]
         for node in await self.lab.all(Node):
             marks = {
                 m for m in marks_on(node) if keys.DOMAIN in m or "utoscaler" in m or m in DECLARED

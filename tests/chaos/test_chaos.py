@@ -1,22 +1,26 @@
+import asyncio
 import sys
 
+from autoscaler.api.core import Node
 from tests.chaos import faults
 from tests.chaos.storm import Storm
 from tests.neighbours import labelled_pod
 
-# It shuts down what goes silent, opens the gate with no labels, and never lets a Job expire.
+# It takes silence for off, releases w0 when that goes silent, opens the gate with no labels, and
+# never lets a Job expire.
 BROKEN_ON_PURPOSE = """
 from unittest.mock import patch
 from autoscaler.cli import main
 from autoscaler.controllers import node
-from autoscaler.controllers.claim import power_jobs
+from autoscaler.controllers.claim import job_cleanup
 from autoscaler.controllers.claim import in_service
-from autoscaler.policy import readiness_gate
+from autoscaler.policy import evidence, readiness_gate
 
 run = in_service.run
 
 async def hasty(ctx, claim):
-    await (run(ctx, claim) if ctx.view.reporting else ctx.cluster.delete(claim))
+    silent = ctx.node_name == "w0" and not ctx.view.reporting
+    await (ctx.cluster.delete(claim) if silent else run(ctx, claim))
 
 async def nothing(*_):
     pass
@@ -24,7 +28,8 @@ async def nothing(*_):
 # patch.object refuses a name that does not exist.
 patch.object(in_service, "run", hasty).start()
 patch.object(node, "_write_declaration", nothing).start()
-patch.object(power_jobs, "expire_jobs", nothing).start()
+patch.object(job_cleanup, "expire_jobs", nothing).start()
+patch.object(evidence, "may_switch_off_silent", lambda *_, **__: True).start()
 patch.object(readiness_gate, "blocker", lambda *_: None).start()
 main()
 """
@@ -38,18 +43,37 @@ async def test_the_invariants_hold_in_a_short_storm():
 
 async def test_the_checker_catches_an_operator_that_is_broken_on_purpose():
     command = [sys.executable, "-c", BROKEN_ON_PURPOSE]
-    async with Storm.open(seed=7, slots=3, command=command) as storm:
+    async with Storm.open(seed=7, slots=4, command=command) as storm:
         lab, checker = storm.lab, storm.checker
-        await faults.press_button(storm, "w0")
-        await lab.in_service("w0")
+        await faults.boot_other_system(storm, "w1")
+        for name in ("w0", "w2", "w3"):
+            await faults.press_button(storm, name)
+        await lab.in_service("w0", "w2", "w3")
+        await storm.give_work("w2")
+        await lab.runs("work-w2")
+        await faults.partition(storm, "w2")
         await faults.crash_machine(storm, "w0")
-        await lab.until(lab.commands, "the shutdown")
+        lab.machines["w3"].kubelet.connected = False
+        await lab.sees(Node, "w3", lambda node: not node.reporting, "silence")
+        await asyncio.sleep(3)
+        await storm.release_by_hand(await lab.live_claim("w3"))
+        await lab.until(
+            lambda: all("soft" in lab.machines[name].commands for name in storm.group_of),
+            "the shutdowns",
+            150,
+        )
         await lab.asleep("w0")
+
         checker.judge_shutdowns()
-        first, second = sorted(checker.violations)
-        assert first.endswith("follows from no release and no deadline")
-        assert second == "invariant 2: w0 was schedulable without its labels"
-        (job,) = checker.jobs
+        (job,) = (job for job in checker.jobs if job.name.startswith("w0-"))
+        assert sorted(checker.violations) == [
+            f"invariant 1: {job.name} follows from no release and no deadline",
+            "invariant 1: w1 was told to stop, though it was on before it was woken",
+            "invariant 1: w2 was told to stop while it ran ['work-w2']",
+            "invariant 1: w2 was told to stop, though it was on before it was woken",
+            "invariant 1: w3 was told to stop after its kubelet had gone silent",
+            *(f"invariant 2: w{n} was schedulable without its labels" for n in (0, 2, 3)),
+        ]
         assert f"Job {job.name} is left" in await checker.unsettled()
 
         labels = {"app": "homelab-autoscaler", "node": "w1"}
