@@ -57,7 +57,7 @@ def run_own_pod(pod, command):
 
 def _reach(pod, there):
     """Let one exchange's time pass, and raise if it does not arrive."""
-    if not (there and pod.host.online):
+    if not (there and pod.host.online and pod.host.is_on):
         pod.world.judge.machine_was_read(pod, None)
         time.sleep(_TIMEOUT_SECONDS)
         raise Unreached(f"{pod.machine.name} cannot be reached")

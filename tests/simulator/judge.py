@@ -31,6 +31,7 @@ class Look:
     """What one reader showed at one time: on (True), off (False) or nothing (None)."""
 
     at: float
+    pod: object
     shown: bool | None
 
 
@@ -57,6 +58,16 @@ class Order:
     over_at: float = float("inf")
 
 
+@dataclass
+class Fault:
+    """One fault of a storm, and the names of the machines that it bears on."""
+
+    name: str
+    machines: list[str]
+    began_at: float
+    ended_at: float = float("inf")
+
+
 class Judge:
     """Collects `violations`, and counts `exemptions` and power cycles."""
 
@@ -75,6 +86,7 @@ class Judge:
         self._orders = {}
         self._from_backup = False
         self._known_off = set()
+        self._faults = []
         self._faulted = set()
         self._fruitless_boots = defaultdict(list)
         self._api.claims.listeners.append(self._claim_changed)
@@ -99,8 +111,14 @@ class Judge:
 
     # What the machines, and those who act on them, tell the judge.
 
-    def fault_strikes(self, names):
-        self._faulted.update(names)
+    def fault_strikes(self, fault):
+        self._faults.append(fault)
+        self._faulted.update(fault.machines)
+
+    def faults_between(self, machine, start, end):
+        """Return the names of the faults that bore on the machine at some time in this span."""
+        faults = (fault for fault in self._faults if machine.name in fault.machines)
+        return {fault.name for fault in faults if fault.began_at <= end and fault.ended_at >= start}
 
     def restore(self, table, obj):
         """Create an object from a backup, unless its name is taken. It keeps its history."""
@@ -131,7 +149,7 @@ class Judge:
         self._known_off.discard(machine.name)
 
     def machine_was_read(self, pod, shown):
-        name, look = pod.machine.name, Look(self._now, shown)
+        name, look = pod.machine.name, Look(self._now, pod, shown)
         self.looks[name].append(look)
         if shown is not None:
             (self._known_off.discard if shown else self._known_off.add)(name)

@@ -44,6 +44,7 @@ class Boot:
     system: System
     reported: bool = False
     stopped_by: object = None
+    stop_began_at: float | None = None
 
 
 class Machine:
@@ -179,7 +180,8 @@ class Machine:
     def _begin_to_stop(self, by, how):
         if not isinstance(by, str):
             self._world.judge.machine_is_told_to_stop(self, how, by)
-        self.boot.stopped_by = self.boot.stopped_by or by
+        if self.boot.stopped_by is None:
+            self.boot.stopped_by, self.boot.stop_began_at = by, self._world.loop.now
 
     def _stop_services(self, seconds_left):
         self.kubelet.stop()

@@ -69,7 +69,7 @@ class PowerPod(greenlet):
         self.handlers = {}
         self._container, self._delay = container, delay
         self._message = ""
-        self._signalled = self._killed = False
+        self._signalled = self.killed = False
         self._timer = world.loop.call_soon(self._resume)
 
     def __str__(self):
@@ -84,14 +84,14 @@ class PowerPod(greenlet):
         self._timer = self.world.loop.call_soon(self._resume)
 
     def kill(self):
-        self._killed = True
+        self.killed = True
         self._timer.cancel()
         self._timer = self.world.loop.call_soon(self._resume)
 
     def sleep(self, seconds):
         loop = self.world.loop
         end = loop.now + seconds
-        while not self._killed:
+        while not self.killed:
             if self._signalled:
                 self._signalled = False
                 _Signals.raise_signal(signal.SIGTERM)

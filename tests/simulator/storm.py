@@ -10,6 +10,7 @@ from autoscaler.api.scalars import format_time
 from tests.simulator import faults, rest
 from tests.simulator.faults.helpers import NoTargetError
 from tests.simulator.faults.machines import press_button
+from tests.simulator.judge import Fault
 from tests.simulator.loop import START
 from tests.simulator.scenario import Scenario
 from tests.simulator.table import labels_of
@@ -206,15 +207,18 @@ class Storm:
             hits_one = fault in faults.OF_ONE_MACHINE
             name = machine.name if hits_one else "the storm"
             world.note(name, f"FAULT {fault.__name__}")
-            victims = [machine.name] if hits_one else world.machines
-            counting = world.loop.call_soon(self._count, fault, victims)
+            victims = [machine.name] if hits_one else list(world.machines)
+            record = Fault(fault.__name__, victims, world.loop.now)
+            counting = world.loop.call_soon(self._count, record)
             try:
                 return await fault(world, machine)
             except NoTargetError:
                 counting.cancel()
                 world.note(name, "that fault found nothing to act on")
+            finally:
+                record.ended_at = world.loop.now
         return None
 
-    def _count(self, fault, victims):
-        self.faults[fault.__name__] += 1
-        self.world.judge.fault_strikes(victims)
+    def _count(self, fault):
+        self.faults[fault.name] += 1
+        self.world.judge.fault_strikes(fault)

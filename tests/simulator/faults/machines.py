@@ -3,8 +3,7 @@
 from tests.simulator.faults.helpers import changed, pause, skip_if
 from tests.simulator.machine import PERSON, State, System
 
-# Kubernetes notices a silence after 40 seconds at the soonest, and cutDelay runs from then.
-_WITHIN_CUT_DELAY_SECONDS = 330
+_WITHIN_CUT_DELAY_SECONDS = 295
 
 
 def _start_by_hand(machine, system=System.CLUSTER):
