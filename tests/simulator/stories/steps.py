@@ -151,6 +151,15 @@ def ending(world, name=None, **options):
     return next(claim for claim in world.claims("w1") if claim.name == name)
 
 
+def status_has(world, field, present=True, **options):
+    """Wait until the slot's status has this field, or lacks it. Return the seconds that it took."""
+
+    def is_so():
+        return (field in world.api.slots.get("w1", world.namespace)["status"]) is present
+
+    return world.until(is_so, f"status.{field}", **options)
+
+
 def gets(world, command, **options):
     """Wait until the machine has got this command. Return the seconds that this took."""
     return world.until(lambda: command in world.machines["w1"].commands, command, **options)

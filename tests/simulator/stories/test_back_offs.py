@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 
+from autoscaler.api import keys
 from tests.simulator.stories.steps import (
     BARE_PLUG,
     HOUR,
@@ -12,8 +13,10 @@ from tests.simulator.stories.steps import (
     from_now,
     idle,
     patch_claim,
+    patch_node,
     start_by_hand,
     status,
+    status_has,
 )
 
 
@@ -27,8 +30,7 @@ def gaps(machine):
     [
         ("wol ssh", 20),
         ("wol ssh", 4 * MINUTE),
-        ("ipmi", 40),
-        ("ipmi cut", 4 * MINUTE),
+        ("ipmi cut", 40),
         (BARE_PLUG, 40),
     ],
 )
@@ -52,7 +54,7 @@ def test_a_sleep_that_lasts_ends_the_count(world):
     machine = idle(world, "wol ssh")
     machine.reboots_when_shut_down = True
     world.release("w1")
-    world.until(lambda: status(world).unasked_boots)
+    status_has(world, "unaskedBoots")
     machine.reboots_when_shut_down = False
     world.put_to_sleep("w1")
     world.run(HOUR)
@@ -88,18 +90,23 @@ def crash_after_each_boot(world, machine, seconds):
     machine.cut()
 
 
-@pytest.mark.parametrize("wanted_by", ["hold", "minSize"])
 @pytest.mark.parametrize("wiring", ["ipmi", "wol ssh"])
-def test_a_machine_that_crashes_after_each_boot_is_woken_ever_more_rarely(world, wiring, wanted_by):
-    world.add_group("pool", minSize=int(wanted_by == "minSize"))
+def test_a_guarded_machine_that_crashes_after_each_boot_is_woken_ever_more_rarely(world, wiring):
     machine = idle(world, wiring)
-    if wanted_by == "hold":
-        patch_claim(world, spec={"holdUntil": from_now(world, 24 * HOUR)})
-    world.autoscaler.start()
+    patch_node(world, metadata={"labels": {keys.CONTROL_PLANE: ""}})
     crash_after_each_boot(world, machine, MINUTE)
-    world.run(3 * HOUR)
-    assert 5 <= len(machine.boots) <= 9
+    world.until(lambda: len(machine.boots) == 7, "six more boots", seconds=3 * HOUR)
+    assert [gap > 20 * MINUTE for gap in gaps(machine)] == [False] * 4 + [True] * 2
     assert gaps(machine)[-1] > 40 * MINUTE
+
+
+def test_a_held_machine_that_crashes_after_each_boot_is_set_aside_at_its_third_loss(world):
+    machine = idle(world)
+    patch_claim(world, spec={"holdUntil": from_now(world, 24 * HOUR)})
+    crash_after_each_boot(world, machine, MINUTE)
+    status_has(world, "setAside")
+    world.run(4 * MINUTE)
+    assert (len(machine.boots), status(world).losses) == (3, 3)
     assert "went silent" in condition(world, "SetAside").message
 
 

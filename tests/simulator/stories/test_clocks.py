@@ -17,7 +17,7 @@ from tests.simulator.stories.steps import (
     patch_node,
     refuse,
     sleeper,
-    status,
+    status_has,
 )
 
 STEPS = pytest.mark.parametrize("step", [2 * HOUR, -2 * HOUR])
@@ -131,4 +131,4 @@ def test_a_step_back_does_not_prolong_a_back_off(world):
     ending(world, world.wake("w1"))
     world.run(MINUTE)
     step_clock(world, -2 * HOUR)
-    assert world.until(lambda: status(world).set_aside is None) <= 5 * MINUTE + 1
+    assert status_has(world, "setAside", False) <= 5 * MINUTE + 1
