@@ -119,9 +119,9 @@ def _every_sleeper_wakes(world):
 
 def _left_over(world):
     for machine in _workers(world):
-        # A claim with a hold has no owner. Once it has ended, it goes when its time is up.
+        # A held or restored claim has no owner. Once it has ended, it goes when its time is up.
         for claim in world.claims(machine.name):
-            if claim.has_finalizer or not (claim.final and claim.spec.hold_until):
+            if claim.has_finalizer or claim.metadata.owner_references or not claim.final:
                 yield machine, f"keeps the claim {claim.name}"
         node = world.api.nodes.get(machine.name)
         declared = world.git[world.api.slots, machine.name]["spec"].get("nodeLabels", {})
