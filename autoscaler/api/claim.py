@@ -174,8 +174,8 @@ class PowerRun(Model):
     """Whether the cluster refused the Job or its pod, as a quota does. That is no fault of the
     machine."""
     boot_id: str | None = None
-    """For a shutdown, the bootID of the drained boot that it was meant to end. For a look, the
-    bootID that the Node had."""
+    """For a shutdown, the bootID of the drained boot that it was meant to end. For a startup or
+    a look, the bootID that the Node had before."""
     silent_before: bool | None = None
     """Whether the kubelet was silent before this run. If so, its silence does not prove that the
     machine is off."""

@@ -39,7 +39,10 @@ def carry_into_startup(run: PowerRun, last: PowerRun | None, look: PowerRun | No
         read_off = look and look.reading and not look.reading.is_on
         return run.but(found_off=True) if read_off else run
     run = run.but(
-        found_on=last.found_on, found_off=last.found_off, cluster_fault=last.cluster_fault
+        boot_id=last.boot_id,
+        found_on=last.found_on,
+        found_off=last.found_off,
+        cluster_fault=last.cluster_fault,
     )
     if not power_jobs.may_have_run(last):
         return run
@@ -77,6 +80,22 @@ def is_worth_repeating(look: PowerRun) -> bool:
     return look.reading is not None or look.outcome in (None, Outcome.UNREACHABLE)
 
 
+def _reported_unseen(view: SlotView, claim: Claim) -> bool:
+    """Return whether the kubelet came and went while no operator ran. It may have taken pods."""
+    startup = claim.state.startup
+    return startup is not None and startup.boot_id not in (None, view.boot_id)
+
+
+def finishes_a_plug(view: SlotView, claim: Claim) -> bool:
+    """Return whether all that is left is the cut of a plug whose machine we have shut down.
+
+    No guard holds that back, as the machine could otherwise not be woken for the guard either.
+    """
+    run = claim.state.shutdown
+    stopped = run is not None and bool(run.cut and run.repeats) and not view.reporting
+    return stopped and power_drivers.is_plug(view.slot.spec)
+
+
 def may_switch_off_silent(view: SlotView, claim: Claim, cut: bool) -> bool:
     """Return whether a machine whose kubelet is silent may be shut down or, with `cut`, cut."""
     if claim.forced:
@@ -85,7 +104,7 @@ def may_switch_off_silent(view: SlotView, claim: Claim, cut: bool) -> bool:
     if run and run.boot_id is not None and power_jobs.was_delivered(run):
         # We drained this boot and told it to stop, which explains its silence.
         return view.node is None or run.boot_id == view.boot_id
-    if claim.state.returned_at or claim.stop:
+    if claim.state.returned_at or claim.stop or _reported_unseen(view, claim):
         return False
     # A machine behind a plug that stays on could not be woken again.
     if cut or power_drivers.is_plug(view.slot.spec):
@@ -100,10 +119,13 @@ def may_cut_after(view: SlotView, claim: Claim, run: PowerRun) -> bool:
     return may_switch_off_silent(view, claim, cut=True)
 
 
-def why_left_on(claim: Claim) -> str:
+def why_left_on(view: SlotView, claim: Claim) -> str:
     """Return why a machine that never reported is not switched off, as a clause."""
-    startup, look = claim.state.startup, claim.state.look
-    if startup.found_on if startup else look and look.reading and look.reading.is_on:
+    startup = claim.state.startup
+    latest = startup or claim.state.look
+    if _reported_unseen(view, claim):
+        return "its kubelet has reported and fallen silent again, so it is left alone"
+    if latest and latest.reading and latest.reading.is_on and (not startup or startup.found_on):
         return "it was on before we asked for it, so it is left alone"
     if not power_jobs.may_have_run(startup):
         return "no startup was sent to it, so it is left alone"

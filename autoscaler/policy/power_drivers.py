@@ -165,7 +165,7 @@ def pod_spec(
     """
     if direction is Direction.STARTUP:
         # Once a startup has arrived, a meter that lags must not get the booting machine cut.
-        first = not run.repeats or run.unconfirmed
+        first = not run.repeats or run.unconfirmed or run.found_on
         cycle = first and run.driver is Driver.HTTP and cuts_by_meter(power)
         return _driver_pod(power, run.driver, ["on", *(["--cycle"] if cycle else [])], config)
     arguments = ["off", f"--wait={format_duration(wait)}", *(["--force"] if run.cut else [])]

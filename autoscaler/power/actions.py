@@ -133,7 +133,9 @@ def on(driver: PowerDriver, readers: Readers | None = None, cycle: bool = False)
         return report.but(before=report.after)
     if readers.own not in readers.seen:
         raise readers.failures[readers.own]
-    if readers.own not in readers.plugs(State.ON):
+    # Where the relay cannot be read, a trickle of power shows that it is on.
+    trickle = found.reading and found.reading.watts and readers.seen[readers.own].reported is None
+    if not (readers.own in readers.plugs(State.ON) or (cycle and readers.own.is_plug and trickle)):
         report = _start(readers)
     elif found.is_off:
         report = _restart_behind_plug(readers, cycle)

@@ -72,7 +72,7 @@ async def timed_out(ctx: SlotContext, claim: Claim, deadline: datetime) -> None:
         reason = Reason.CLUSTER_FAULT
         message += "; the cluster refused its Job or pod, so the slot is not set aside"
     elif not evidence.may_switch_off_silent(ctx.view, ended, cut=False):
-        message += f"; {evidence.why_left_on(ended)}"
+        message += f"; {evidence.why_left_on(ctx.view, ended)}"
     await ctx.end(claim, ClaimPhase.FAILED, StatusReason(reason, message), startup=startup)
 
 

@@ -62,7 +62,7 @@ def _cancellation_cause(ctx: SlotContext, claim: Claim, waiting: bool, overdue: 
     held = claim.spec.hold_until is not None and claim.spec.hold_until > ctx.now
     if claims.was_served(claim):
         # Whatever first asked for the machine has had it, and only a hold can still stand.
-        if not held or keys.CAUSE in claim.annotations:
+        if not waiting and (not held or keys.CAUSE in claim.annotations):
             return "this claim comes from a backup, and its machine has gone off since"
         return None
     if claim.call in _OBSERVATIONS and not waiting:

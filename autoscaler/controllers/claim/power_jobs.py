@@ -87,7 +87,9 @@ async def request(
     run = run.but(driver=_driver_for(ctx, direction, run))
     if direction is Direction.STARTUP:
         changes["attempt"] = run.attempt
-        run = evidence.carry_into_startup(run, claim.state.startup, changes.get("look"))
+        run = evidence.carry_into_startup(
+            run.but(boot_id=ctx.view.boot_id), claim.state.startup, changes.get("look")
+        )
     else:
         changes["startup"] = startup_now(ctx, claim)
         changes["look"] = claim.state.look and claim.state.look.but(outdated=True)

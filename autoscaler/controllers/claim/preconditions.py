@@ -7,7 +7,7 @@ from autoscaler.api.reasons import Reason
 from autoscaler.controllers import removal
 from autoscaler.controllers.context import SlotContext
 from autoscaler.kube.errors import ApiError
-from autoscaler.policy import power_jobs
+from autoscaler.policy import evidence, power_jobs
 from autoscaler.policy.conditions import StatusReason
 from autoscaler.state import lockout
 
@@ -21,6 +21,11 @@ def maintenance(ctx: SlotContext) -> StatusReason | None:
             Reason.MAINTENANCE, "no power action is taken while spec.maintenance is true"
         )
     return None
+
+
+def guarded(ctx: SlotContext, claim: Claim) -> StatusReason | None:
+    """Return which guards keep the machine on, or None if none does."""
+    return None if evidence.finishes_a_plug(ctx.view, claim) else ctx.view.guarded
 
 
 def janitor(ctx: SlotContext, claim: Claim) -> StatusReason | None:
@@ -61,7 +66,7 @@ def blocked_reason(ctx: SlotContext, claim: Claim, direction: Direction) -> Stat
             Reason.WAITING_FOR_POWER_OFF,
             "the kubelet reported after the boot deadline, so the shutdown was cancelled",
         )
-    return maintenance(ctx) or ctx.view.guarded or stop_expired(ctx, claim)
+    return maintenance(ctx) or guarded(ctx, claim) or stop_expired(ctx, claim)
 
 
 async def final_blocked_reason(
@@ -90,7 +95,7 @@ async def _uncached_blocked_reason(ctx: SlotContext, claim: Claim) -> StatusReas
             Reason.SLOT_REMOVED, "the slot is being removed, so it is not powered off"
         )
     pods = await ctx.reread_for_shutdown()
-    if status_reason := ctx.view.guarded:
+    if status_reason := guarded(ctx, claim):
         return status_reason
     if ctx.view.reporting and not claim.forced and any(pod.is_workload for pod in pods):
         return StatusReason(

@@ -37,7 +37,7 @@ async def run(ctx: SlotContext, claim: Claim) -> None:
             return
         claim = ctx.claim(claim.name)
 
-    guarded = None if under_way else ctx.view.guarded
+    guarded = None if under_way else preconditions.guarded(ctx, claim)
     if guarded:
         await _take_over_taint(ctx)
         # A guard that cannot read its objects may be able to in a moment, so wait for it.
@@ -52,7 +52,11 @@ async def run(ctx: SlotContext, claim: Claim) -> None:
         if not (ctx.view.reporting or evidence.may_switch_off_silent(ctx.view, claim, cut=False)):
             await _leave_alone(ctx, claim)
             return
-        if blocked := await drain.run(ctx, claim.forced):
+        stopping = (
+            ctx.view.node and ctx.view.node.shutting_down and not (told_to_stop or claim.forced)
+        )
+        blocked = "the machine is shutting down by itself" if stopping else None
+        if blocked := blocked or await drain.run(ctx, claim.forced):
             await _wait_or_give_up(ctx, claim, StatusReason(Reason.DRAINING, blocked))
             return
     if latest is None and not await _request_shutdown(ctx, claim):
@@ -90,7 +94,7 @@ async def _request_shutdown(ctx: SlotContext, claim: Claim) -> bool:
 async def _leave_alone(ctx: SlotContext, claim: Claim) -> None:
     """End the release of a silent machine that we could not drain, and send it no command."""
     if not (claim.state.returned_at or claim.stop):
-        cause = f"deleted before the kubelet had reported; {evidence.why_left_on(claim)}"
+        cause = f"deleted before the kubelet had reported; {evidence.why_left_on(ctx.view, claim)}"
         await ctx.end(claim, ClaimPhase.COMPLETED, StatusReason(Reason.CANCELLED, cause))
         return
     run = await look.follow(ctx, claim)
