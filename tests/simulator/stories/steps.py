@@ -148,7 +148,9 @@ def ending(world, name=None, **options):
         return claim.get("status", {}).get("phase") in ("failed", "completed")
 
     world.until(has_ended, f"claim {name} to end", **options)
-    return next(claim for claim in world.claims("w1") if claim.name == name)
+    ended = next(claim for claim in world.claims("w1") if claim.name == name)
+    world.run(1)  # Until the slot's status has caught up, it would still pass for in service.
+    return ended
 
 
 def status_has(world, field, present=True, **options):
