@@ -1,13 +1,17 @@
 import asyncio
 import sys
+from datetime import timedelta
 
+from autoscaler.api.claim import Claim
 from autoscaler.api.core import Node
+from autoscaler.api.scalars import format_time
 from tests.chaos import faults
+from tests.chaos.invariants import now
 from tests.chaos.storm import Storm
 from tests.neighbours import labelled_pod
 
-# It takes silence for off, releases w0 when that goes silent, opens the gate with no labels, and
-# never lets a Job expire.
+# It takes silence for off, releases w0 when that goes silent, never counts w3 as lost, opens the
+# gate with no labels, and never lets a Job expire.
 BROKEN_ON_PURPOSE = """
 from unittest.mock import patch
 from autoscaler.cli import main
@@ -19,8 +23,10 @@ from autoscaler.policy import evidence, readiness_gate
 run = in_service.run
 
 async def hasty(ctx, claim):
-    silent = ctx.node_name == "w0" and not ctx.view.reporting
-    await (ctx.cluster.delete(claim) if silent else run(ctx, claim))
+    if ctx.view.reporting or ctx.node_name == "w2":
+        await run(ctx, claim)
+    elif ctx.node_name == "w0":
+        await ctx.cluster.delete(claim)
 
 async def nothing(*_):
     pass
@@ -45,18 +51,24 @@ async def test_the_checker_catches_an_operator_that_is_broken_on_purpose():
     command = [sys.executable, "-c", BROKEN_ON_PURPOSE]
     async with Storm.open(seed=7, slots=4, command=command) as storm:
         lab, checker = storm.lab, storm.checker
-        await faults.boot_other_system(storm, "w1")
         for name in ("w0", "w2", "w3"):
             await faults.press_button(storm, name)
         await lab.in_service("w0", "w2", "w3")
         await storm.give_work("w2")
         await lab.runs("work-w2")
+        # A power pod would be stranded on one of the machines that are about to go silent.
+        await lab.kubectl("taint", "node", "w0", "w2", "w3", "no-power-pods:NoSchedule")
+
+        lab.machines["w1"].switch_on(other_system=True)
         await faults.partition(storm, "w2")
         await faults.crash_machine(storm, "w0")
         lab.machines["w3"].kubelet.connected = False
         await lab.sees(Node, "w3", lambda node: not node.reporting, "silence")
         await asyncio.sleep(3)
         await storm.release_by_hand(await lab.live_claim("w3"))
+        await lab.wake("w1", deadlineAt=format_time(now() + timedelta(hours=1)))
+        await lab.says("w1", "WaitingForKubelet")
+        await lab.patch(Claim, "wake-w1", {"spec": {"deadlineAt": format_time(now())}})
         await lab.until(
             lambda: all("soft" in lab.machines[name].commands for name in storm.group_of),
             "the shutdowns",
