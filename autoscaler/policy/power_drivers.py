@@ -10,7 +10,7 @@ from autoscaler.api import keys
 from autoscaler.api.claim import Direction, PowerRun
 from autoscaler.api.config import Config
 from autoscaler.api.meta import Json
-from autoscaler.api.power import ABILITIES, Action, Driver, Outcome, Power, Report
+from autoscaler.api.power import ABILITIES, Action, Driver, Outcome, Power, Report, Source
 from autoscaler.api.powerpod import PowerPodSpec
 from autoscaler.api.scalars import format_duration
 from autoscaler.api.slot import SlotSpec
@@ -143,7 +143,9 @@ def repeat_after(spec: SlotSpec, run: PowerRun) -> timedelta | None:
     power = spec.power
     if power is None or run.driver is None:
         return None
-    if not ABILITIES[run.driver].has("repeatable", power.settings_of(run.driver)):
+    # A run whose meter found the machine on has sent nothing, and the next one reads it again.
+    only_read = run.found_on and run.reading and run.reading.source is Source.METER
+    if not (only_read or ABILITIES[run.driver].has("repeatable", power.settings_of(run.driver))):
         return None
     if run.exit_code and (run.report is None or run.report.outcome is not Outcome.UNREACHABLE):
         return None  # a BMC locks the account after repeated wrong passwords

@@ -211,9 +211,11 @@ async def test_decreasing_the_target_cancels_a_claim_that_has_not_begun(lab):
 
 
 async def test_deleting_an_instance_fails_its_boot_but_spares_a_machine_that_is_back(lab):
-    stuck = await lab.add("stuck", hardware=Hardware(**STUCK))
+    stuck = await lab.add("stuck", "running")
     await lab.add("fine")
     await lab.start()
+    await lab.put_to_sleep("stuck")
+    stuck.hardware.boots = False
     await lab.call("NodeGroupIncreaseSize", id="pool", delta=2)
     stale = [fake_node(instance.id) for instance in await instances(lab)]
     assert len(stale) == 2
