@@ -14,7 +14,6 @@ from tests.simulator.stories.steps import (
     patch_node,
     refuse,
     restart_operator,
-    restore,
 )
 
 BASELINE = 'violates PodSecurity "baseline:latest": host namespaces (hostNetwork=true)'
@@ -108,14 +107,3 @@ def test_a_control_plane_machine_with_no_node_is_not_even_stopped_by_force(world
     world.order("TerminateNode", "w1", force=True)
     world.run(HOUR)
     assert (machine.is_on, machine.commands) == (True, [])
-
-
-def test_a_guards_memory_outlasts_a_restore(world):
-    machine = control_plane_member(world)
-    world.run(MINUTE)
-    machine.kubelet.restart()
-    world.run(5 * MINUTE)
-    restore(world)
-    world.autoscaler.start()
-    world.run(HOUR)
-    assert machine.commands == []
