@@ -38,8 +38,8 @@ def for_stop(judge, machine, how, pod):
     if history is None or pod.job not in judge.jobs:
         return None
     own_looks = [look for look in judge.looks[machine.name] if look.pod is pod]
-    if machine.state is State.SUSPENDED and machine.boot.stopped_by == PERSON:
-        return SUSPENDED if _last_shown(own_looks) is False else None
+    if read_as_off_while_suspended(judge, machine):
+        return SUSPENDED
     if _started_after(machine, own_looks):
         return STARTED_AFTER_READING
     if pod.type == "startup":
@@ -59,6 +59,17 @@ def for_stop(judge, machine, how, pod):
     if history.release_began_at:
         return _for_release(judge, machine, history)
     return _for_missed_deadline(machine, how, history)
+
+
+def read_as_off_while_suspended(judge, machine):
+    """Return whether a person suspended this boot, it read as off, and it is still silent."""
+    *earlier, boot = machine.boots
+    if machine.state is not State.SUSPENDED:
+        if boot.reported or not earlier or earlier[-1].id != boot.id:
+            return False
+        boot = earlier[-1]
+    looks = judge.looks[machine.name] if boot.stopped_by == PERSON else ()
+    return any(look.shown is False and look.at >= boot.stop_began_at for look in looks)
 
 
 def for_relay_left_on(judge, machine):

@@ -254,7 +254,10 @@ class Judge:
         machine = self._world.machines[name_of(new)]
         fenced = [facts.has_taint(node, facts.OUT_OF_SERVICE) for node in (old, new)]
         if fenced == [False, True] and machine.workloads and machine.is_on:
-            self.violate(1, machine, "was declared out of service while it ran a pod")
+            if exemptions.read_as_off_while_suspended(self, machine):
+                self.exempt(machine, exemptions.SUSPENDED)
+            else:
+                self.violate(1, machine, "was declared out of service while it ran a pod")
         annotations = new["metadata"].get("annotations", {})
         opened = keys.PARKED in old["metadata"].get("annotations", ()) and keys.OWNER in annotations
         if opened and keys.PARKED not in annotations and not new["spec"].get("unschedulable"):

@@ -11,6 +11,7 @@ from tests.simulator import faults, rest
 from tests.simulator.faults.helpers import NoTargetError
 from tests.simulator.faults.machines import press_button
 from tests.simulator.judge import Fault
+from tests.simulator.kubernetes.facts import is_power_pod
 from tests.simulator.loop import START
 from tests.simulator.scenario import Scenario
 from tests.simulator.table import labels_of
@@ -68,6 +69,7 @@ class Storm:
         self.machines = [self._add_machine(f"w{number}") for number in range(MACHINES)]
         world.api.jobs.listeners.append(self._job_changed)
         world.api.claims.listeners.append(self._claim_changed)
+        world.api.pods.listeners.append(self._pod_changed)
         world.stall_listeners.append(self._pod_stalls)
 
     def _add_machine(self, name):
@@ -181,6 +183,12 @@ class Storm:
             self._jobs_to_go[name] -= 1
             if self._jobs_to_go[name] == 0:
                 self._aim(name)
+
+    def _pod_changed(self, old, new):
+        """Aim some faults at a machine that has just begun to work."""
+        started = old and new and old["status"]["phase"] != new["status"]["phase"] == "Running"
+        if started and not is_power_pod(new) and self.random.random() < 0.4:
+            self._aim(new["spec"]["nodeName"], 30)
 
     def _pod_stalls(self, name, seconds):
         """Have something happen while a power pod waits. Often a person loses patience."""

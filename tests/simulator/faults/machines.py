@@ -35,7 +35,8 @@ async def partition(world, machine):
     skip_if(not machine.online)
     machine.set_online(False)
     try:
-        await pause(world, 20, 3600)
+        # Most partitions of a busy machine outlast both lostAfter and the deadline of a wake.
+        await pause(world, 900 if machine.workloads else 20, 3600)
     finally:
         machine.set_online(True)
 
