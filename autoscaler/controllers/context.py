@@ -154,6 +154,12 @@ class SlotContext(ReconcileContext):
 
     async def report(self, claim: Claim, status_reason: StatusReason, **changes: Any) -> Claim:
         """Write `changes` and what the claim waits for to its status, and return the result."""
+        # A start moves the end of every wait. Saying so at once would cost a write for each claim,
+        # and a process that dies of each write would never see a wait end.
+        if claims.only_moves_times(claim, status_reason) and not self.wait_is_over(
+            self.kubelets_due
+        ):
+            status_reason = status_reason._replace(message=claim.message)
         node = self.view.node
         noticed = node.silent_since if node else claim.state.silent_since or self.now
         wanted = claims.reported(claim, status_reason, self.now, silent_since=noticed, **changes)

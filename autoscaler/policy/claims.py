@@ -1,6 +1,7 @@
 """Claims as they are made and written, and the deadlines and back-offs that go with them."""
 
 import json
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -25,6 +26,7 @@ from autoscaler.policy.conditions import StatusReason, conditions
 from autoscaler.policy.slot_view import SlotView
 
 AUTOSCALER = "cluster-autoscaler"
+_TIME = re.compile(r"\d{4}-\d\d-\d\dT[\d:]{8}Z")
 
 TAKEN = "already has the live claim"
 """Part of the webhook's refusal of a second live claim."""
@@ -115,6 +117,12 @@ def reported(claim: Claim, status_reason: StatusReason, now: datetime, **changes
             conditions=conditions(claim, claim.status, now, (truth, status_reason)),
         )
     )
+
+
+def only_moves_times(claim: Claim, status_reason: StatusReason) -> bool:
+    """Return whether the message differs from the claim's present one in its times alone."""
+    new, old = status_reason.message, claim.message
+    return new != old and _TIME.sub("", new) == _TIME.sub("", old)
 
 
 def with_progress(claim: Claim) -> Claim:

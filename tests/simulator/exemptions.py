@@ -24,7 +24,6 @@ _HINDER_A_CUT = (
     "delete_slot",
     "restore",
     "delete_jobs",
-    "guard_appears",
     "hardware_unreachable",
     "refuse_jobs",
     "refuse_power_pods",
