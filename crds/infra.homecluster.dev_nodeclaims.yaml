@@ -230,7 +230,7 @@ spec:
                     type: integer
                   bootId:
                     description: For a shutdown, the bootID of the drained boot that it was meant to end.
-                      For a look, the bootID that the Node had.
+                      For a startup or a look, the bootID that the Node had before.
                     type: string
                   clusterFault:
                     description: Whether the cluster refused the Job or its pod, as a quota does. That
@@ -432,7 +432,7 @@ spec:
                     type: integer
                   bootId:
                     description: For a shutdown, the bootID of the drained boot that it was meant to end.
-                      For a look, the bootID that the Node had.
+                      For a startup or a look, the bootID that the Node had before.
                     type: string
                   clusterFault:
                     description: Whether the cluster refused the Job or its pod, as a quota does. That
@@ -605,7 +605,7 @@ spec:
                     type: integer
                   bootId:
                     description: For a shutdown, the bootID of the drained boot that it was meant to end.
-                      For a look, the bootID that the Node had.
+                      For a startup or a look, the bootID that the Node had before.
                     type: string
                   clusterFault:
                     description: Whether the cluster refused the Job or its pod, as a quota does. That

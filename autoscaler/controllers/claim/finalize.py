@@ -7,7 +7,7 @@ from autoscaler.api.claim import Call, Claim, Direction
 from autoscaler.api.group import NodeObject
 from autoscaler.api.reasons import Reason
 from autoscaler.controllers import events, node
-from autoscaler.controllers.claim import boot_failure, hand_shutdown
+from autoscaler.controllers.claim import boot_failure, hand_shutdown, look
 from autoscaler.controllers.context import SlotContext
 from autoscaler.policy import claims, node_marks, power_jobs
 from autoscaler.policy.conditions import StatusReason
@@ -21,7 +21,10 @@ async def run(ctx: SlotContext, claim: Claim) -> None:
         return
     if reason == Reason.SHUT_DOWN_BY_HAND and not await hand_shutdown.is_over(ctx, claim):
         return
-    await _restore_ending(ctx, ctx.claim(claim.name))
+    if _deletes_node(ctx, claim) and not await _look_before_deleting(ctx, claim):
+        return
+    claim = ctx.claim(claim.name)
+    await _restore_ending(ctx, claim)
 
     if not ctx.view.reporting:
         await node.park(ctx)
@@ -72,17 +75,33 @@ async def _continue_reboot(ctx: SlotContext, claim: Claim) -> None:
         )
 
 
-async def _delete_node(ctx: SlotContext, claim: Claim) -> None:
-    """Delete the Node of a powered-off machine, if the Group or a termination asks for that."""
-    view, stop = ctx.view, claim.stop
+def _deletes_node(ctx: SlotContext, claim: Claim) -> bool:
+    """Return whether the Group or a termination asks for the Node of this machine to be deleted."""
+    view = ctx.view
+    if claim.state.reason != Reason.POWERED_OFF or claim.rebooting or view.reporting:
+        return False
     # Someone else's cordon would be lost with the Node.
     keep = view.settings.node_object is NodeObject.KEEP or view.foreign_cordon
-    if view.node and not view.reporting and (stop or not keep):
+    return view.node is not None and bool(claim.stop or not keep)
+
+
+async def _look_before_deleting(ctx: SlotContext, claim: Claim) -> bool:
+    """Read the state if only silence says that the machine is off. Return whether that is done."""
+    if claim.stop or ctx.view.slot.power.read_off or not (run := await look.follow(ctx, claim)):
+        return True
+    await ctx.report(claim, look.waiting(run), look=run)
+    return run.ended_at is not None
+
+
+async def _delete_node(ctx: SlotContext, claim: Claim) -> None:
+    """Delete the Node unless its machine reads as on: a running kubelet never registers again."""
+    view, stop, run = ctx.view, claim.stop, claim.present_look
+    reads_on = run and run.reading and run.reading.is_on
+    if view.node and _deletes_node(ctx, claim) and not reads_on:
         await ctx.cluster.delete(view.node, unchanged=True)
         ctx.view = replace(view, node=None)
-        ctx.emit_event(
-            events.node_deleted(ctx.node_name, stop.by if stop else "nodeObject: Delete")
-        )
+        by = stop.by if stop else "nodeObject: Delete"
+        ctx.emit_event(events.node_deleted(ctx.node_name, by))
 
 
 async def _return_to_service(ctx: SlotContext, claim: Claim) -> None:

@@ -86,3 +86,15 @@ def test_a_claim_that_waits_behind_a_failed_boot_starts_the_machine_again(world)
     world.wake("w1")
     world.in_service("w1")
     assert machine.commands == ["on", "off", "on"]
+
+
+def test_the_node_stays_if_a_reader_shows_that_a_silent_machine_missed_its_shutdown(world):
+    world.add_group("pool", nodeObject="Delete")
+    machine = world.add("w1", "ipmi ssh", on=True)
+    world.start()
+    machine.set_online(False)
+    world.release("w1")
+    world.run(600)
+    assert (machine.is_on, world.node("w1") is not None) == (True, True)
+    machine.set_online(True)
+    world.in_service("w1")
