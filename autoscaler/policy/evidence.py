@@ -30,7 +30,9 @@ def known_off(claim: Claim) -> KnownOff:
         return KnownOff.NO
     if startup.found_off:
         return KnownOff.READ
-    return KnownOff.REMEMBERED if claim.state.was_off else KnownOff.NO
+    # A reader that could have shown it on, and never got to, leaves the question open.
+    look_failed = claim.state.look is not None and claim.state.look.state is not RunState.SUCCEEDED
+    return KnownOff.REMEMBERED if claim.state.was_off and not look_failed else KnownOff.NO
 
 
 def carry_into_startup(run: PowerRun, last: PowerRun | None, look: PowerRun | None) -> PowerRun:
@@ -60,14 +62,14 @@ def carry_into_shutdown(run: PowerRun, last: PowerRun | None, view: SlotView) ->
     return run.but(silent_before=True, boot_id=last_boot, repeats=delivered or None)
 
 
-def may_start_after(view: SlotView, claim: Claim, look: PowerRun) -> bool:
+def may_start_after(view: SlotView, look: PowerRun) -> bool:
     """Return whether a startup that cannot read the state may follow this look. It may toggle."""
     if not look.ended_at:
         return False
     if look.reading:
         return not look.reading.is_on
     answered = look.state is RunState.SUCCEEDED  # The readers work, and can show no more than this.
-    if answered or claim.state.was_off or not power_drivers.may_toggle(view.slot.spec):
+    if answered or not power_drivers.may_toggle(view.slot.spec):
         return True
     # A lost machine may be running its pods behind the very fault that hides it from its driver.
     if view.slot.power.source is Source.SILENCE or view.slot.power.state is KnownState.ON:

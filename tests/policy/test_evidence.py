@@ -73,6 +73,13 @@ def failed_look(outcome, attempt):
     return run("ipmi", outcome, 1, attempt, endedAt=NOW)
 
 
+def test_a_look_that_failed_leaves_no_memory_of_off_to_go_by():
+    view = builders.view(slot(IPMI, **OWN_STARTUP), node=SILENT)
+    blind = claim(startup=run(), wasOff=True, look=failed_look("Unreachable", 3))
+    assert evidence.may_switch_off_silent(view, claim(startup=run(), wasOff=True), cut=False)
+    assert not evidence.may_switch_off_silent(view, blind, cut=False)
+
+
 ASLEEP, LOST = {"state": "off", "source": "release"}, {"state": "unknown", "source": "silence"}
 
 
@@ -81,7 +88,8 @@ ASLEEP, LOST = {"state": "off", "source": "release"}, {"state": "unknown", "sour
     [
         (ASLEEP, run(state="Running"), False),
         (ASLEEP, read(True), False),
-        (ASLEEP, failed_look("Unreachable", 1), True),
+        (ASLEEP, failed_look("Unreachable", 1), False),
+        (ASLEEP, failed_look("Unreachable", 3), True),
         (LOST, read(False), True),
         (LOST, read(True), False),
         (LOST, failed_look("Unreachable", 9), False),
@@ -92,7 +100,7 @@ ASLEEP, LOST = {"state": "off", "source": "release"}, {"state": "unknown", "sour
 )
 def test_when_a_startup_that_may_toggle_follows_its_look(known, look, starts):
     view = builders.view(slot(IPMI, status={"power": known}, **OWN_STARTUP), node=SILENT)
-    assert evidence.may_start_after(view, claim(wasOff=known is ASLEEP), look) is starts
+    assert evidence.may_start_after(view, look) is starts
 
 
 def waiting(driver=None, **more):

@@ -70,7 +70,7 @@ async def _look_first(ctx: SlotContext, claim: Claim, deadline: datetime) -> boo
         pause = power_drivers.pause_after(ctx.view.slot.spec.power, last)
         again = ctx.wait_is_over(ctx.since("look ended", last.job) + pause)
     run = await look.follow(ctx, claim, again)
-    if run is None or evidence.may_start_after(ctx.view, claim, run):
+    if run is None or evidence.may_start_after(ctx.view, run):
         await power_jobs.request(ctx, claim, Direction.STARTUP, look=run)
         return True
     status_reason = look.waiting(run)
