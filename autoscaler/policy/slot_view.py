@@ -119,9 +119,13 @@ class SlotView:
 
     def active_job(self, direction: Direction) -> str | None:
         """Return the name of a power Job whose pod runs or still can, or None."""
-        # A suspended Job is a finished one that was restored from a backup.
-        unfinished = (job for job in self.jobs_for(direction) if not job.verdict)
-        names = [job.name for job in unfinished if not job.spec.suspend]
+        names = [
+            job.name
+            for job in self.jobs_for(direction)
+            if not job.verdict
+            # We give these two only to a finished Job, so this one was restored from a backup.
+            if not (job.spec.suspend and job.spec.ttl_seconds_after_finished is not None)
+        ]
         names += [
             next((owner.name for owner in pod.metadata.owner_references), pod.name)
             for pod in self.power_pods
