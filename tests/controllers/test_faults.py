@@ -3,6 +3,7 @@
 import asyncio
 import signal
 import sys
+from functools import partial
 
 import pytest
 
@@ -39,6 +40,8 @@ async def test_a_cycle_completes_though_the_operator_is_killed_after_every_singl
     await lab.apply(manifests.group("pool"))
     lab.operator.command = [sys.executable, "-c", DIES_AFTER_ONE_WRITE]
     deaths = []
+    # Each wait spans a dozen starts of the operator.
+    lab.until = partial(lab.until, seconds=240)
 
     async def keep_restarting():
         while True:
