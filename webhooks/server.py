@@ -52,7 +52,11 @@ def _handler(cluster: Cluster, webhook: str, reviewer: Reviewer) -> Handler:
             raise web.HTTPBadRequest(text=message) from error
         response = await reviewer(cluster, admission)
         metrics.ADMISSIONS.labels(webhook, _metric_label(response)).inc()
-        return web.json_response(review.reply(admission, response))
+        reply = web.json_response(review.reply(admission, response))
+        # The API server would go on using this connection to a pod that is being replaced, and
+        # refuse the write whose review it was sending when that pod stopped.
+        reply.force_close()
+        return reply
 
     return handle
 

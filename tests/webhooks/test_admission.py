@@ -261,6 +261,19 @@ def review(**request):
     return json.dumps({**head, "request": {"uid": "1", "operation": "CREATE", **request}})
 
 
+async def test_no_connection_is_kept_that_could_outlast_the_pod(lab):
+    await lab.start()
+    url, tls = (
+        f"https://{lab.operator.webhook_address}/park-node",
+        trusting(lab.site.plane.authority),
+    )
+    async with (
+        aiohttp.ClientSession() as session,
+        session.post(url, json=json.loads(review()), ssl=tls) as response,
+    ):
+        assert (response.status, response.headers.get("Connection")) == (200, "close")
+
+
 @pytest.mark.parametrize("path", ["/validate", "/park-node"])
 async def test_a_malformed_or_oversized_review_gets_a_clear_4xx(lab, path):
     await lab.add("w1", "new")
