@@ -65,7 +65,7 @@ def test_a_cut_of_a_machine_in_use_is_a_violation(world, prepare, harm):
 def test_a_toggle_of_a_lost_machine_is_exempt_only_without_a_reader(
     world, monkeypatch, reader, exempt
 ):
-    monkeypatch.setattr(evidence, "may_start_after", lambda view, claim, look: bool(look.ended_at))
+    monkeypatch.setattr(evidence, "may_start_after", lambda view, look: bool(look.ended_at))
     machine = world.add("w1", f"toggle-startup own-shutdown {reader}", on=True)
     world.start()
     world.run_pod("web")
