@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import socket
 import sys
 from dataclasses import dataclass
 from itertools import count
@@ -12,6 +13,7 @@ from click.testing import CliRunner
 
 from autoscaler.api.power import Report
 from autoscaler.cli.power import power as command
+from autoscaler.lab import HOST
 from autoscaler.power import actions, looking, retry
 from tests.power.servers import PASSWORD, Server
 
@@ -104,3 +106,11 @@ def serve():
     yield start
     for server in servers:
         server.stop()
+
+
+@pytest.fixture
+def card():
+    with socket.socket(type=socket.SOCK_DGRAM) as receiver:
+        receiver.bind((HOST, 0))
+        receiver.settimeout(5)
+        yield receiver

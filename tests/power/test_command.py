@@ -1,6 +1,5 @@
 """The command line that all drivers share, and Wake-on-LAN."""
 
-import socket
 import sys
 
 import pytest
@@ -17,14 +16,6 @@ from tests.programs import assert_modules_exist
 WAKE = {"mac": "02:00:5E:10:00:0a", "address": HOST}
 IPMI = {"host": HOST, "username": "admin", "secretName": "bmc"}
 GET = {"url": f"http://{HOST}/"}
-
-
-@pytest.fixture
-def card():
-    with socket.socket(type=socket.SOCK_DGRAM) as receiver:
-        receiver.bind((HOST, 0))
-        receiver.settimeout(5)
-        yield receiver
 
 
 def test_wake_on_lan_repeats_the_magic_packet(power, card, tmp_path):

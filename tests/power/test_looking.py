@@ -68,14 +68,6 @@ def silent_ssh():
     return ssh(free_port())
 
 
-@pytest.fixture
-def card():
-    with socket.socket(type=socket.SOCK_DGRAM) as receiver:
-        receiver.bind((HOST, 0))
-        receiver.settimeout(5)
-        yield receiver
-
-
 def wake_on_lan(card):
     port = card.getsockname()[1]
     return {"wakeOnLan": {"mac": "02:00:5e:10:00:01", "address": HOST, "port": port}}
